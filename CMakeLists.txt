@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.18)
+project(whyidle LANGUAGES C)
+
+option(WHYIDLE_WERROR "Treat warnings as errors" OFF)
+
+find_path(OPENCL_HEADERS CL/cl_icd.h PATHS /usr/local/cuda/include /opt/rocm/include)
+if(NOT OPENCL_HEADERS)
+  message(FATAL_ERROR "whyidle needs the Khronos OpenCL headers (CL/cl_icd.h). "
+                      "On Debian or Ubuntu: sudo apt-get install opencl-c-headers")
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+add_compile_definitions(_GNU_SOURCE CL_TARGET_OPENCL_VERSION=300)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${WHYIDLE_WERROR}>:-Werror>)
+include_directories(native)
+include_directories(SYSTEM ${OPENCL_HEADERS})
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*/*.c)
+list(FILTER sources EXCLUDE REGEX "hook/audit\\.c$")
+add_library(whyidle MODULE ${sources})
+target_link_libraries(whyidle PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+# A shared libgcc would be loaded ahead of the program's own, which may be newer.
+target_link_options(whyidle PRIVATE -static-libgcc
+                    LINKER:-z,now,-z,defs,-Bsymbolic,-e,whyidle_wrap_entry_point)
+set_source_files_properties(native/hook/linker.c PROPERTIES COMPILE_OPTIONS
+                            "-O2;-foptimize-sibling-calls;-fno-sanitize=all")
+
+add_library(whyidle-audit MODULE native/hook/audit.c)
+target_compile_options(whyidle-audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+target_link_options(whyidle-audit PRIVATE -nostdlib -fno-sanitize=all)
+
+install(TARGETS whyidle whyidle-audit LIBRARY DESTINATION whyidle/lib)

@@ -1,0 +1,65 @@
+#include "call.h"
+
+#include "sites.h"
+#include "spool.h"
+
+/* The CPU clock is a system call, so it is read only after this much time in or between calls. */
+#define LONG_STRETCH (200 * MICROSECONDS)
+
+static void note_cpu_clock(struct thread *thread, uint64_t time) {
+    thread_emit(thread, OP_CPU_CLOCK,
+                (struct record){.start = time, .value = read_clock(CLOCK_THREAD_CPUTIME_ID)});
+}
+
+void call_begin(struct call *call, uint8_t op, bool recorded) {
+    struct thread *thread = call->thread = &this_thread;
+    bool nested = thread->depth++ > 0;
+    uint64_t start = now();
+    struct record *record = NULL;
+    if (recorded && spool_is_running()) {
+        if (!nested && thread->retired_count)
+            thread_unmap_retired(thread);
+        if (!nested && start - thread->last_return > LONG_STRETCH)
+            note_cpu_clock(thread, start);
+        record = thread_claim(thread);
+    }
+    if (!record) {
+        call->unsaved = (struct record){.start = start};
+        call->record = &call->unsaved;
+        return;
+    }
+    thread->known = true;
+    call->record = thread->last_call = record;
+    call->slot = thread_last_slot(thread);
+    record->start = start;
+    record->flags = nested ? FLAG_NESTED : 0;
+    record_publish(record, op);
+    if (site_is_affordable(thread, start))
+        record->site = site_capture();
+}
+
+void call_end(struct call *call, int32_t status) {
+    struct thread *thread = call->thread;
+    struct record *record = call->record;
+    uint64_t end = now();
+    if (status) {
+        record->flags = (record->flags & FLAG_NESTED) | FLAG_FAILED;
+        record->value = (uint64_t)(int64_t)status;
+    }
+    atomic_signal_fence(memory_order_release);
+    record->end = end;
+    if (thread->depth == 1 && call_is_recorded(call)) {
+        thread->last_return = end;
+        if (end - record->start > LONG_STRETCH)
+            note_cpu_clock(thread, end);
+        if (!record->site && end - record->start > SITE_IS_CHEAP_AFTER)
+            record->site = site_capture();
+    }
+    thread->depth--;
+}
+
+void call_waits_on(struct call *call, const void *event) {
+    if (call_is_recorded(call))
+        thread_emit(call->thread, OP_WAITS_ON,
+                    (struct record){.handle = (uintptr_t)event, .owner = call->slot});
+}

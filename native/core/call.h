@@ -1,0 +1,21 @@
+/* Brackets one call of the program with a record. */
+#pragma once
+
+#include "clock.h"
+#include "thread.h"
+
+struct call {
+    struct thread *thread;
+    struct record *record; /* `unsaved` when the call is not recorded */
+    uint32_t slot;
+    struct record unsaved;
+};
+
+void call_begin(struct call *call, uint8_t op, bool recorded);
+/* `status` is 0 or the API's error code. */
+void call_end(struct call *call, int32_t status);
+void call_waits_on(struct call *call, const void *event);
+
+static inline bool call_is_recorded(const struct call *call) {
+    return call->record != &call->unsaved;
+}

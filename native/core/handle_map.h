@@ -1,0 +1,46 @@
+/* Finds our notes on a driver's object without a lock. Nodes are never freed: a driver reuses
+ * addresses, and the node at an address is reused with it. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "process.h"
+#include "support.h"
+
+struct handle_node {
+    const void *handle;
+    struct handle_node *next;
+};
+
+struct handle_map {
+    _Atomic(struct handle_node *) buckets[4096];
+};
+
+static inline _Atomic(struct handle_node *) *handle_bucket(struct handle_map *map,
+                                                           const void *handle) {
+    return &map->buckets[hash_step(0, (uintptr_t)handle) % COUNT(map->buckets)];
+}
+
+static inline void *handle_find(struct handle_map *map, const void *handle) {
+    struct handle_node *node =
+        atomic_load_explicit(handle_bucket(map, handle), memory_order_acquire);
+    while (node && node->handle != handle)
+        node = node->next;
+    return node;
+}
+
+/* `size` is that of a struct that starts with a handle_node. NULL if memory is short. */
+static inline void *handle_find_or_add(struct handle_map *map, const void *handle, size_t size) {
+    struct handle_node *node = handle_find(map, handle), *fresh;
+    if (node || !(fresh = calloc(1, size)))
+        return node;
+    process_lock();
+    if (!(node = handle_find(map, handle))) {
+        *fresh = (struct handle_node){handle, *handle_bucket(map, handle)};
+        *handle_bucket(map, handle) = node = fresh;
+    }
+    process_unlock();
+    if (node != fresh)
+        free(fresh);
+    return node;
+}

@@ -1,0 +1,113 @@
+#include "journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "spool.h"
+
+#define LARGE_ENTRY (1 << 20)
+
+static void append(struct entry *entry, const char *text, size_t size) {
+    if (entry->used + size > entry->capacity && entry->text == entry->small) {
+        int saved = errno;
+        char *large =
+            mmap(NULL, LARGE_ENTRY, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        errno = saved;
+        if (large != MAP_FAILED) {
+            entry->text = memcpy(large, entry->small, entry->used);
+            entry->capacity = LARGE_ENTRY;
+        }
+    }
+    if (entry->used + size > entry->capacity) {
+        entry->overflowed = true;
+        return;
+    }
+    memcpy(entry->text + entry->used, text, size);
+    entry->used += size;
+}
+
+static void append_quoted(struct entry *entry, const char *text) {
+    append(entry, "\"", 1);
+    for (; *text; text++) {
+        unsigned char byte = (unsigned char)*text;
+        char escaped[8];
+        if (byte < ' ' || byte == '"' || byte == '\\')
+            append(entry, escaped, (size_t)snprintf(escaped, sizeof escaped, "\\u%04x", byte));
+        else
+            append(entry, text, 1);
+    }
+    append(entry, "\"", 1);
+}
+
+static void begin_value(struct entry *entry, const char *key) {
+    char last = entry->text[entry->used - 1];
+    if (last != '{' && last != '[')
+        append(entry, ",", 1);
+    if (key) {
+        append_quoted(entry, key);
+        append(entry, ":", 1);
+    }
+}
+
+void entry_begin(struct entry *entry, const char *type) {
+    entry->text = entry->small;
+    entry->used = 0;
+    entry->capacity = sizeof entry->small;
+    entry->overflowed = false;
+    append(entry, "{", 1);
+    entry_text(entry, "type", type);
+    entry_int(entry, "time", (int64_t)now());
+}
+
+void entry_int(struct entry *entry, const char *key, int64_t value) {
+    char digits[24];
+    begin_value(entry, key);
+    append(entry, digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, value));
+}
+
+void entry_text(struct entry *entry, const char *key, const char *value) {
+    begin_value(entry, key);
+    append_quoted(entry, value ? value : "");
+}
+
+void entry_open_list(struct entry *entry, const char *key) {
+    begin_value(entry, key);
+    append(entry, "[", 1);
+}
+
+void entry_close_list(struct entry *entry) { append(entry, "]", 1); }
+
+static void append_to_file(const char *text, size_t size) {
+    int file = spool_open("journal", O_WRONLY | O_CREAT | O_APPEND);
+    struct stat status;
+    if (file < 0 || fstat(file, &status) || !spool_may_grow_to((uint64_t)status.st_size + size))
+        spool_stop(errno);
+    else if (syscall(SYS_write, file, text, size) != (long)size)
+        spool_stop(ENOSPC);
+    spool_close(file);
+}
+
+void entry_write(struct entry *entry) {
+    int saved = errno;
+    append(entry, "}\n", 2);
+    if (!entry->overflowed && spool_is_running())
+        append_to_file(entry->text, entry->used);
+    if (entry->text != entry->small)
+        munmap(entry->text, LARGE_ENTRY);
+    errno = saved;
+}
+
+void journal_note(const char *type, const char *key, const char *value) {
+    struct entry entry;
+    entry_begin(&entry, type);
+    entry_text(&entry, key, value);
+    entry_write(&entry);
+}

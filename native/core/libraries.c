@@ -1,0 +1,99 @@
+#include "libraries.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <string.h>
+
+#include "journal.h"
+#include "support.h"
+
+#define SEEN_SLOTS 8192
+
+static struct span recorder;
+static _Atomic uint64_t seen[SEEN_SLOTS];
+static _Atomic unsigned long long loads_noted;
+
+static struct span span_of(const struct dl_phdr_info *library) {
+    struct span span = {UINTPTR_MAX, 0};
+    for (int i = 0; i < library->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
+        uintptr_t start = library->dlpi_addr + segment->p_vaddr;
+        if (segment->p_type != PT_LOAD)
+            continue;
+        if (start < span.start)
+            span.start = start;
+        if (start + segment->p_memsz > span.end)
+            span.end = start + segment->p_memsz;
+    }
+    return span;
+}
+
+static int find_span(struct dl_phdr_info *library, size_t size, void *argument) {
+    (void)size;
+    struct span *wanted = argument, span = span_of(library);
+    if (!span_holds(span, wanted->start))
+        return 0;
+    *wanted = span;
+    return 1;
+}
+
+struct span library_span(const void *address) {
+    struct span span = {(uintptr_t)address, 0};
+    dl_iterate_phdr(find_span, &span);
+    return span;
+}
+
+const char *library_path(const void *address) {
+    Dl_info info;
+    return dladdr(address, &info) && info.dli_fname ? info.dli_fname : "";
+}
+
+bool library_is_recorder(uintptr_t address) { return span_holds(recorder, address); }
+
+void libraries_start(void) { recorder = library_span(&recorder); }
+
+static bool is_first_sight(const struct dl_phdr_info *library) {
+    uint64_t hash = hash_bytes(library->dlpi_addr, library->dlpi_name, strlen(library->dlpi_name));
+    hash |= UINT64_C(1) << 63;
+    for (unsigned probe = 0; probe < SEEN_SLOTS; probe++) {
+        uint64_t found = 0;
+        if (atomic_compare_exchange_strong(&seen[(hash + probe) % SEEN_SLOTS], &found, hash))
+            return true;
+        if (found == hash)
+            break;
+    }
+    return false;
+}
+
+struct listing {
+    struct entry entry;
+    unsigned visited, added;
+};
+
+static int list_if_new(struct dl_phdr_info *library, size_t size, void *argument) {
+    (void)size;
+    struct listing *listing = argument;
+    if (!listing->visited++ &&
+        atomic_exchange(&loads_noted, library->dlpi_adds) == library->dlpi_adds)
+        return 1;
+    if (!is_first_sight(library))
+        return 0;
+    struct span span = span_of(library);
+    listing->added++;
+    entry_open_list(&listing->entry, NULL);
+    entry_text(&listing->entry, NULL, library->dlpi_name);
+    entry_int(&listing->entry, NULL, (int64_t)span.start);
+    entry_int(&listing->entry, NULL, (int64_t)span.end);
+    entry_close_list(&listing->entry);
+    return 0;
+}
+
+void libraries_note_new(void) {
+    struct listing listing = {.visited = 0};
+    entry_begin(&listing.entry, "libraries");
+    entry_open_list(&listing.entry, "loaded");
+    dl_iterate_phdr(list_if_new, &listing);
+    entry_close_list(&listing.entry);
+    if (listing.added)
+        entry_write(&listing.entry);
+}

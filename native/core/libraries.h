@@ -1,0 +1,19 @@
+/* Keeps the journal's list of loaded libraries current. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct span {
+    uintptr_t start, end;
+};
+
+static inline bool span_holds(struct span span, uintptr_t address) {
+    return address >= span.start && address < span.end;
+}
+
+void libraries_start(void);
+void libraries_note_new(void);
+bool library_is_recorder(uintptr_t address);
+struct span library_span(const void *address);
+const char *library_path(const void *address);

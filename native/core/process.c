@@ -1,0 +1,110 @@
+#include "process.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "journal.h"
+#include "libraries.h"
+#include "spool.h"
+#include "support.h"
+#include "thread.h"
+
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool wanted;
+/* Shell patterns, each ended by a zero byte, and an empty one last. */
+static char variable_patterns[2048];
+
+void process_lock(void) { pthread_mutex_lock(&table_lock); }
+void process_unlock(void) { pthread_mutex_unlock(&table_lock); }
+
+static bool is_noted(const char *assignment) {
+    char name[128];
+    size_t length = strcspn(assignment, "=");
+    if (length >= sizeof name)
+        return false;
+    memcpy(name, assignment, length);
+    name[length] = 0;
+    for (const char *pattern = variable_patterns; *pattern; pattern += strlen(pattern) + 1)
+        if (strchr(pattern, '*') ? !fnmatch(pattern, name, 0) : !strcmp(pattern, name))
+            return true;
+    return false;
+}
+
+void process_note_environment(void) {
+    static _Atomic uint64_t noted;
+    uint64_t hash = 1;
+    for (char **variable = environ; variable && *variable; variable++)
+        hash = hash_step(hash, (uintptr_t)*variable);
+    if (atomic_exchange(&noted, hash) == hash)
+        return;
+    struct entry entry;
+    entry_begin(&entry, "environment");
+    entry_open_list(&entry, "variables");
+    for (char **variable = environ; variable && *variable; variable++)
+        if (is_noted(*variable))
+            entry_text(&entry, NULL, *variable);
+    entry_close_list(&entry);
+    entry_write(&entry);
+}
+
+static void note_process(const char *forked_from) {
+    char path[PATH_MAX] = "", name[17] = "";
+    struct entry entry;
+    entry_begin(&entry, "process");
+    entry_int(&entry, "version", SPOOL_VERSION);
+    entry_int(&entry, "pid", getpid());
+    entry_text(&entry, "forked_from", forked_from);
+    prctl(PR_GET_NAME, name);
+    entry_text(&entry, "name", name);
+    entry_text(&entry, "exe", readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "");
+    entry_text(&entry, "cwd", getcwd(path, sizeof path));
+    entry_write(&entry);
+}
+
+static void after_fork_in_child(void) {
+    int saved = errno;
+    char parent[64];
+    snprintf(parent, sizeof parent, "%s", spool_name());
+    process_unlock();
+    thread_after_fork();
+    if (spool_is_running() && spool_start(NULL))
+        note_process(parent);
+    errno = saved;
+}
+
+static void start(void) {
+    const char *folder = getenv("WHYIDLE_SPOOL"), *patterns = getenv("WHYIDLE_VARIABLES");
+    if (!folder || !spool_start(folder))
+        return;
+    if (patterns && strlen(patterns) < sizeof variable_patterns - 1)
+        for (size_t i = 0; patterns[i]; i++)
+            variable_patterns[i] = patterns[i] == ',' ? '\0' : patterns[i];
+    libraries_start();
+    note_process("");
+    libraries_note_new();
+    process_note_environment();
+    pthread_atfork(process_lock, process_unlock, after_fork_in_child);
+    wanted = true;
+}
+
+bool process_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int saved = errno;
+    pthread_once(&once, start);
+    errno = saved;
+    return wanted;
+}
+
+__attribute__((constructor)) static void on_load(void) { process_start(); }
+
+__attribute__((destructor)) static void on_exit_normally(void) {
+    if (wanted)
+        libraries_note_new();
+}

@@ -1,0 +1,113 @@
+/* A thread inside our wrapper is not running Python, so its frames hold still and can be read
+ * without the GIL. The interpreter's functions used here only read. */
+#include "python_stack.h"
+
+#include <dlfcn.h>
+#include <string.h>
+#include <sys/types.h>
+
+#include "hook/linker.h"
+#include "support.h"
+
+#define CODE_FILE 112
+#define CODE_NAME 120
+#define FRAME_INSTRUCTION 56
+#define FIRST_INTERNAL_OWNER 3
+
+/* Byte offsets in 64-bit builds that have a GIL. Before 3.13 a C frame stands between the
+ * thread and its Python frame. */
+static const struct layout {
+    unsigned minor;
+    int thread_frame, c_frame_frame, frame_code, frame_previous, frame_owner, code_instructions;
+} layouts[] = {
+    {11, 56, 8, 32, 48, 69, 184},
+    {12, 56, 0, 0, 8, 70, 192},
+    {13, 72, -1, 0, 8, 70, 200},
+    {14, 72, -1, 0, 8, 74, 208},
+};
+
+static struct {
+    const struct layout *layout;
+    const char *(*thread_state)(void);
+    int (*is_running)(void);
+    int (*line_at)(const void *code, int offset);
+    ssize_t (*length)(const void *text);
+    uint32_t (*character)(const void *text, ssize_t index);
+} python;
+
+__attribute__((constructor)) static void find_interpreter(void) {
+    const unsigned long *version = linker_find(RTLD_DEFAULT, "Py_Version");
+    bool is_final_3 = version && *version >> 24 == 3 && (*version & 0xF0) == 0xF0;
+    if (!is_final_3 || linker_find(RTLD_DEFAULT, "_Py_DecRefShared") ||
+        linker_find(RTLD_DEFAULT, "_Py_NegativeRefcount")) /* free-threaded, debug */
+        return;
+    python.thread_state = linker_find(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    python.is_running = linker_find(RTLD_DEFAULT, "Py_IsInitialized");
+    python.line_at = linker_find(RTLD_DEFAULT, "PyCode_Addr2Line");
+    python.length = linker_find(RTLD_DEFAULT, "PyUnicode_GetLength");
+    python.character = linker_find(RTLD_DEFAULT, "PyUnicode_ReadChar");
+    if (python.thread_state && python.is_running && python.line_at && python.length &&
+        python.character)
+        for (size_t i = 0; i < COUNT(layouts); i++)
+            if (layouts[i].minor == (*version >> 16 & 0xFF))
+                python.layout = &layouts[i];
+}
+
+static const char *pointer_at(const char *object, int offset) {
+    const char *pointer = NULL;
+    if (object)
+        memcpy(&pointer, object + offset, sizeof pointer);
+    return pointer;
+}
+
+uint64_t python_stack_capture(struct python_stack *stack) {
+    const struct layout *layout = python.layout;
+    uint64_t hash = 0;
+    stack->depth = 0;
+    if (!layout || !python.is_running())
+        return hash;
+    const char *frame = pointer_at(python.thread_state(), layout->thread_frame);
+    if (layout->c_frame_frame >= 0)
+        frame = pointer_at(frame, layout->c_frame_frame);
+    for (; frame && stack->depth < COUNT(stack->frames);
+         frame = pointer_at(frame, layout->frame_previous)) {
+        /* From 3.14 the low bits tag the reference. */
+        const char *code = (char *)((uintptr_t)pointer_at(frame, layout->frame_code) & ~7ul);
+        const char *instruction = pointer_at(frame, FRAME_INSTRUCTION);
+        if (frame[layout->frame_owner] >= FIRST_INTERNAL_OWNER || !code)
+            continue;
+        stack->frames[stack->depth].code = code;
+        stack->frames[stack->depth++].instruction = instruction;
+        hash = hash_step(hash, (uintptr_t)instruction);
+        hash = hash_step(hash, (uintptr_t)pointer_at(code, CODE_FILE));
+    }
+    return hash;
+}
+
+static void add_text(struct entry *entry, const char *string) {
+    char text[1024], *end = text;
+    ssize_t length = python.length(string);
+    for (ssize_t i = 0; i < length && end + 5 < text + sizeof text; i++) {
+        uint32_t point = python.character(string, i);
+        int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+        *end++ = (char)(tail ? 0xFF80u >> tail | point >> 6 * tail : point);
+        while (tail--)
+            *end++ = (char)(0x80 | (point >> 6 * tail & 0x3F));
+    }
+    *end = 0;
+    entry_text(entry, NULL, text);
+}
+
+void python_stack_describe(const struct python_stack *stack, struct entry *entry) {
+    entry_open_list(entry, "python");
+    for (unsigned i = 0; i < stack->depth; i++) {
+        const char *code = stack->frames[i].code;
+        ptrdiff_t offset = stack->frames[i].instruction - code - python.layout->code_instructions;
+        entry_open_list(entry, NULL);
+        add_text(entry, pointer_at(code, CODE_FILE));
+        add_text(entry, pointer_at(code, CODE_NAME));
+        entry_int(entry, NULL, python.line_at(code, (int)offset));
+        entry_close_list(entry);
+    }
+    entry_close_list(entry);
+}

@@ -1,0 +1,15 @@
+/* The calling thread's Python frames, if the program is CPython 3.11 to 3.14. */
+#pragma once
+
+#include "journal.h"
+
+struct python_stack {
+    struct {
+        const char *code, *instruction;
+    } frames[16];
+    unsigned depth;
+};
+
+/* Returns a hash of the frames. */
+uint64_t python_stack_capture(struct python_stack *stack);
+void python_stack_describe(const struct python_stack *stack, struct entry *entry);

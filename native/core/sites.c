@@ -1,0 +1,66 @@
+#include "sites.h"
+
+#include <errno.h>
+#include <unwind.h>
+
+#include "journal.h"
+#include "libraries.h"
+#include "python_stack.h"
+#include "support.h"
+
+#define SITE_SLOTS 16384
+#define LONGEST_PROBE 32
+
+struct native_stack {
+    uintptr_t addresses[24];
+    unsigned depth;
+};
+
+/* A site's number is its place in this table, plus one. */
+static _Atomic uint64_t hashes[SITE_SLOTS];
+
+static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *argument) {
+    struct native_stack *stack = argument;
+    uintptr_t address = _Unwind_GetIP(context);
+    if (address && !library_is_recorder(address))
+        stack->addresses[stack->depth++] = address;
+    return stack->depth < COUNT(stack->addresses) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void describe(uint16_t site, const struct native_stack *native,
+                     const struct python_stack *python) {
+    libraries_note_new();
+    struct entry entry;
+    entry_begin(&entry, "site");
+    entry_int(&entry, "id", site);
+    entry_open_list(&entry, "addresses");
+    for (unsigned i = 0; i < native->depth; i++)
+        entry_int(&entry, NULL, (int64_t)native->addresses[i]);
+    entry_close_list(&entry);
+    python_stack_describe(python, &entry);
+    entry_write(&entry);
+}
+
+uint16_t site_capture(void) {
+    int saved = errno;
+    struct native_stack native = {.depth = 0};
+    struct python_stack python;
+    _Unwind_Backtrace(take_frame, &native);
+    uint64_t hash = python_stack_capture(&python);
+    for (unsigned i = 0; i < native.depth; i++)
+        hash = hash_step(hash, native.addresses[i]);
+    hash |= UINT64_C(1) << 63;
+
+    uint16_t site = 0;
+    for (unsigned probe = 0; probe < LONGEST_PROBE && !site; probe++) {
+        size_t slot = (hash + probe) % SITE_SLOTS;
+        uint64_t found = 0;
+        bool is_new = atomic_compare_exchange_strong(&hashes[slot], &found, hash);
+        if (is_new || found == hash)
+            site = (uint16_t)(slot + 1);
+        if (is_new)
+            describe(site, &native, &python);
+    }
+    errno = saved;
+    return site;
+}

@@ -1,0 +1,141 @@
+#include "spool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "support.h"
+
+/* Left free for the program's own files and for the saved recording. */
+#define DISK_RESERVE (16 << 20)
+#define RECORDS_PER_CHUNK (CHUNK_BYTES / sizeof(struct record))
+
+static char folder_path[PATH_MAX - 128], name[48];
+static atomic_bool running;
+static _Atomic(struct spool_header *) header;
+static _Atomic uint64_t next_chunk;
+
+bool spool_start(const char *folder) {
+    if (folder) {
+        if (strlen(folder) >= sizeof folder_path)
+            return false;
+        strcpy(folder_path, folder);
+    }
+    snprintf(name, sizeof name, "%d-%" PRIu64, (int)getpid(), now());
+    header = NULL;
+    next_chunk = 1;
+    running = true;
+    return true;
+}
+
+const char *spool_name(void) { return name; }
+
+bool spool_is_running(void) { return PEEK(running); }
+
+int spool_open(const char *extension, int flags) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s.%s", folder_path, name, extension);
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+}
+
+void spool_close(int file) {
+    if (file >= 0)
+        syscall(SYS_close, file);
+}
+
+void spool_stop(int error) {
+    if (!atomic_exchange(&running, false))
+        return;
+    uint64_t time = now();
+    struct spool_header *mapped = header;
+    if (mapped)
+        mapped->stopped_at = time;
+    /* An empty file fits on a full disk, so its name carries the message. */
+    char extension[48];
+    snprintf(extension, sizeof extension, "%" PRIu64 ".%d.stopped", time, error);
+    spool_close(spool_open(extension, O_WRONLY | O_CREAT));
+}
+
+/* Past the limit the kernel would send the program SIGXFSZ. */
+bool spool_may_grow_to(uint64_t size) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur == RLIM_INFINITY ||
+        size <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
+/* Writing to a mapped hole on a full disk is SIGBUS, so the space is taken first. */
+static void *map_reserved(int file, uint64_t offset, size_t size) {
+    if (!spool_may_grow_to(offset + size))
+        return NULL;
+    do
+        errno = posix_fallocate(file, (off_t)offset, (off_t)size);
+    while (errno == EINTR);
+    if (errno)
+        return NULL;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static bool map_header(int file) {
+    if (header)
+        return true;
+    struct spool_header *mapped = map_reserved(file, 0, sizeof *mapped), *none = NULL;
+    if (!mapped)
+        return false;
+    if (atomic_compare_exchange_strong(&header, &none, mapped)) {
+        memcpy(mapped->magic, "whyidle", sizeof mapped->magic);
+        mapped->version = SPOOL_VERSION;
+    } else {
+        munmap(mapped, sizeof *mapped);
+    }
+    return true;
+}
+
+static bool has_room(int file, uint64_t chunk) {
+    struct statvfs disk;
+    errno = EFBIG;
+    if ((chunk + 1) * RECORDS_PER_CHUNK > UINT32_MAX)
+        return false;
+    if (fstatvfs(file, &disk) || !disk.f_blocks || disk.f_bavail * disk.f_frsize >= DISK_RESERVE)
+        return true;
+    errno = ENOSPC;
+    return false;
+}
+
+struct record *spool_map_chunk(uint32_t *first_slot) {
+    if (!spool_is_running())
+        return NULL;
+    int saved = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    uint64_t chunk = next_chunk++;
+    struct record *records = NULL;
+    int file = spool_open("calls", O_RDWR | O_CREAT);
+    if (file >= 0 && map_header(file) && has_room(file, chunk))
+        records = map_reserved(file, chunk * CHUNK_BYTES, CHUNK_BYTES);
+    if (!records)
+        spool_stop(errno);
+    spool_close(file);
+    *first_slot = (uint32_t)((chunk - 1) * RECORDS_PER_CHUNK);
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = saved;
+    return records;
+}
+
+void spool_count_unrecorded_launch(uint32_t device) {
+    struct spool_header *mapped = header;
+    if (mapped && device < MAX_DEVICES)
+        mapped->launches_after_stop[device]++;
+}

@@ -1,0 +1,100 @@
+#include "thread.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "spool.h"
+#include "support.h"
+
+_Thread_local struct thread this_thread;
+
+/* An ended thread leaves the rest of its chunk to the next: a thread per task stays cheap. */
+static struct leftover {
+    struct record *chunk, *next;
+    uint32_t first_slot;
+} leftovers[16];
+static unsigned leftover_count;
+static pthread_mutex_t leftover_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+void thread_unmap_retired(struct thread *thread) {
+    while (thread->retired_count)
+        munmap(thread->retired[--thread->retired_count], CHUNK_BYTES);
+}
+
+static void on_thread_exit(void *argument) {
+    struct thread *thread = argument;
+    thread->known = false;
+    thread_unmap_retired(thread);
+    if (!thread->chunk)
+        return;
+    pthread_mutex_lock(&leftover_lock);
+    bool kept = thread->limit - thread->next > 16 && leftover_count < COUNT(leftovers);
+    if (kept)
+        leftovers[leftover_count++] =
+            (struct leftover){thread->chunk, thread->next, thread->first_slot};
+    pthread_mutex_unlock(&leftover_lock);
+    if (!kept)
+        munmap(thread->chunk, CHUNK_BYTES);
+    thread->chunk = thread->next = thread->limit = thread->last_call = NULL;
+}
+
+static void create_exit_key(void) { has_exit_key = !pthread_key_create(&exit_key, on_thread_exit); }
+
+static struct leftover welcome(struct thread *thread) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_exit_key);
+    if (has_exit_key)
+        pthread_setspecific(exit_key, thread);
+    thread->random = hash_step(now(), (uintptr_t)thread);
+    pthread_mutex_lock(&leftover_lock);
+    struct leftover found = leftover_count ? leftovers[--leftover_count] : (struct leftover){0};
+    pthread_mutex_unlock(&leftover_lock);
+    return found;
+}
+
+/* One system call instead of a fault for each page. Older kernels just refuse. */
+static void prefault(struct record *chunk) {
+#ifdef MADV_POPULATE_WRITE
+    int saved = errno;
+    madvise(chunk, CHUNK_BYTES, MADV_POPULATE_WRITE);
+    errno = saved;
+#else
+    (void)chunk;
+#endif
+}
+
+bool thread_next_chunk(struct thread *thread) {
+    if (!spool_is_running())
+        return false;
+    struct leftover fresh = thread->chunk ? (struct leftover){0} : welcome(thread);
+    if (!fresh.chunk)
+        fresh.next = fresh.chunk = spool_map_chunk(&fresh.first_slot);
+    if (!fresh.chunk)
+        return false;
+    if (thread->chunk) {
+        prefault(fresh.chunk);
+        if (thread->retired_count < COUNT(thread->retired))
+            thread->retired[thread->retired_count++] = thread->chunk;
+    }
+    thread->chunk = fresh.chunk;
+    thread->next = fresh.next;
+    thread->limit = fresh.chunk + CHUNK_BYTES / sizeof(struct record);
+    thread->first_slot = fresh.first_slot;
+    thread->last_call = NULL;
+    thread_emit(thread, OP_THREAD,
+                (struct record){.start = now(), .value = (uint64_t)syscall(SYS_gettid)});
+    return true;
+}
+
+/* The child shares the parent's mappings and must never write to them. */
+void thread_after_fork(void) {
+    this_thread = (struct thread){.depth = this_thread.depth};
+    leftover_count = 0;
+    pthread_mutex_init(&leftover_lock, NULL);
+}

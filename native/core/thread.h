@@ -1,0 +1,60 @@
+/* What each calling thread owns, so that recording a call takes no lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "record.h"
+
+struct thread {
+    struct record *chunk, *next, *limit;
+    uint32_t first_slot;
+    /* Full chunks stay mapped until no call in progress can point into them. */
+    struct record *retired[8];
+    unsigned retired_count;
+
+    bool known;     /* has called a driver */
+    unsigned depth; /* recorded calls in progress */
+    uint64_t last_return;
+    struct record *last_call; /* in `chunk`, or NULL */
+
+    uint64_t random;
+    uint32_t burst_left, launches_until_burst;
+    uint64_t sites_paid_until;
+};
+
+extern _Thread_local struct thread this_thread __attribute__((tls_model("initial-exec")));
+
+bool thread_next_chunk(struct thread *thread);
+void thread_unmap_retired(struct thread *thread);
+void thread_after_fork(void);
+
+/* The next free record, or NULL once the recording has stopped. */
+static inline struct record *thread_claim(struct thread *thread) {
+    if (thread->next == thread->limit && !thread_next_chunk(thread))
+        return NULL;
+    return thread->next++;
+}
+
+static inline uint32_t thread_last_slot(const struct thread *thread) {
+    return thread->first_slot + (uint32_t)(thread->next - thread->chunk) - 1;
+}
+
+/* `op` goes last: a kill in between leaves an empty record, not half of one. */
+static inline void record_publish(struct record *record, uint8_t op) {
+    atomic_signal_fence(memory_order_release);
+    record->op = op;
+}
+
+static inline void thread_emit(struct thread *thread, uint8_t op, struct record fields) {
+    struct record *record = thread_claim(thread);
+    if (record) {
+        *record = fields;
+        record_publish(record, op);
+    }
+}
+
+static inline uint32_t thread_random(struct thread *thread) {
+    thread->random = thread->random * UINT64_C(6364136223846793005) + 1442695040888963407;
+    return (uint32_t)(thread->random >> 33);
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+/* dlsym and dlopen for our own use: neither is noted, and neither leaves an error behind. */
+void *linker_find(void *library, const char *name);
+void linker_pin(const char *path);

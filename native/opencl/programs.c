@@ -1,0 +1,166 @@
+/* Builds, with their options and logs. Of the source, only a hash is kept. */
+#include <string.h>
+
+#include "core/handle_map.h"
+#include "core/journal.h"
+#include "core/sites.h"
+#include "devices.h"
+
+#define LONGEST_LOG 65536
+#define ON_BUILT void(CL_CALLBACK * notify)(cl_program, void *), void *data
+
+struct program {
+    struct handle_node node;
+    _Atomic uint64_t content_hash;
+    atomic_bool from_binary;
+};
+
+static struct handle_map programs;
+static _Atomic uint32_t build_count;
+
+static uint64_t hash_content(uint64_t hash, const void *content, size_t size) {
+    const char *bytes = content;
+    for (uint64_t word; size >= sizeof word; bytes += sizeof word, size -= sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        hash = hash_step(hash, word);
+    }
+    return hash_bytes(hash, bytes, size);
+}
+
+static void remember(cl_program handle, uint64_t hash, bool from_binary) {
+    struct program *program = handle ? handle_find_or_add(&programs, handle, sizeof *program) : 0;
+    if (program) {
+        program->content_hash = hash;
+        program->from_binary = from_binary;
+    }
+}
+
+cl_program wrap_clCreateProgramWithSource(cl_context context, cl_uint count, const char **texts,
+                                          const size_t *lengths, cl_int *status) {
+    BEGIN(clCreateProgramWithSource, context);
+    ENSURE_STATUS(status);
+    cl_program program =
+        driver->real.clCreateProgramWithSource(context, count, texts, lengths, status);
+    uint64_t hash = 0;
+    for (cl_uint i = 0; program && i < count; i++)
+        hash = hash_content(hash, texts[i], lengths && lengths[i] ? lengths[i] : strlen(texts[i]));
+    remember(program, hash, false);
+    call_end(&call, *status);
+    return program;
+}
+
+cl_program wrap_clCreateProgramWithBinary(cl_context context, cl_uint count,
+                                          const cl_device_id *devices, const size_t *lengths,
+                                          const unsigned char **binaries, cl_int *statuses,
+                                          cl_int *status) {
+    BEGIN(clCreateProgramWithBinary, context);
+    ENSURE_STATUS(status);
+    cl_program program = driver->real.clCreateProgramWithBinary(context, count, devices, lengths,
+                                                                binaries, statuses, status);
+    if (program)
+        remember(program, count && binaries[0] ? hash_content(0, binaries[0], lengths[0]) : 0,
+                 true);
+    call_end(&call, *status);
+    return program;
+}
+
+cl_program wrap_clCreateProgramWithIL(cl_context context, const void *code, size_t size,
+                                      cl_int *status) {
+    BEGIN(clCreateProgramWithIL, context);
+    ENSURE_STATUS(status);
+    cl_program program = driver->real.clCreateProgramWithIL(context, code, size, status);
+    if (program)
+        remember(program, hash_content(0, code, size), false);
+    call_end(&call, *status);
+    return program;
+}
+
+static void add_log(struct entry *entry, struct driver *driver, cl_program program,
+                    cl_device_id device) {
+    size_t size = 0;
+    driver->real.clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
+    char *log = calloc(1, size + 1);
+    if (log && size &&
+        !driver->real.clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log,
+                                            NULL)) {
+        log[size < LONGEST_LOG ? size : LONGEST_LOG] = 0;
+        entry_text(entry, "log", log);
+    }
+    free(log);
+}
+
+static void end_build(struct call *call, struct driver *driver, cl_program handle,
+                      const cl_device_id *devices, const char *options, bool has_callback,
+                      cl_int status) {
+    if (call_is_recorded(call)) {
+        const struct program *program = handle_find(&programs, handle);
+        struct entry entry;
+        entry_begin(&entry, "build");
+        call->record->handle = ++build_count;
+        entry_int(&entry, "id", (int64_t)call->record->handle);
+        entry_int(&entry, "status", status);
+        entry_text(&entry, "options", options);
+        entry_int(&entry, "content_hash", program ? (int64_t)program->content_hash : 0);
+        entry_int(&entry, "from_binary", program && program->from_binary);
+        /* After a success, a callback may have released the program or may still be to come. */
+        bool compiler_ran = status == CL_BUILD_PROGRAM_FAILURE ||
+                            status == CL_COMPILE_PROGRAM_FAILURE ||
+                            status == CL_LINK_PROGRAM_FAILURE || (!status && !has_callback);
+        cl_device_id all[MAX_DEVICES] = {devices ? devices[0] : NULL};
+        if (handle && compiler_ran && !devices)
+            driver->real.clGetProgramInfo(handle, CL_PROGRAM_DEVICES, sizeof all, all, NULL);
+        if (handle && compiler_ran && all[0]) {
+            entry_int(&entry, "device", device_id(driver, all[0]));
+            add_log(&entry, driver, handle, all[0]);
+        }
+        entry_write(&entry);
+        if (!call->record->site)
+            call->record->site = site_capture();
+    }
+    call_end(call, status);
+}
+
+cl_int wrap_clBuildProgram(cl_program program, cl_uint count, const cl_device_id *devices,
+                           const char *options, ON_BUILT) {
+    BEGIN(clBuildProgram, program);
+    cl_int status = driver->real.clBuildProgram(program, count, devices, options, notify, data);
+    end_build(&call, driver, program, count ? devices : NULL, options, notify, status);
+    return status;
+}
+
+cl_int wrap_clCompileProgram(cl_program program, cl_uint count, const cl_device_id *devices,
+                             const char *options, cl_uint header_count, const cl_program *headers,
+                             const char **header_names, ON_BUILT) {
+    BEGIN(clCompileProgram, program);
+    cl_int status = driver->real.clCompileProgram(program, count, devices, options, header_count,
+                                                  headers, header_names, notify, data);
+    end_build(&call, driver, program, count ? devices : NULL, options, notify, status);
+    return status;
+}
+
+cl_program wrap_clLinkProgram(cl_context context, cl_uint count, const cl_device_id *devices,
+                              const char *options, cl_uint part_count, const cl_program *parts,
+                              ON_BUILT, cl_int *status) {
+    BEGIN(clLinkProgram, context);
+    ENSURE_STATUS(status);
+    cl_program linked = driver->real.clLinkProgram(context, count, devices, options, part_count,
+                                                   parts, notify, data, status);
+    uint64_t hash = 0;
+    for (cl_uint i = 0; linked && i < part_count; i++) {
+        const struct program *part = handle_find(&programs, parts[i]);
+        hash = hash_step(hash, part ? part->content_hash : 0);
+    }
+    remember(linked, hash, false);
+    end_build(&call, driver, linked, count ? devices : NULL, options, notify, *status);
+    return linked;
+}
+
+/* Some drivers finish compiling only when asked for the binary. */
+cl_int wrap_clGetProgramInfo(cl_program program, cl_program_info name, size_t size, void *value,
+                             size_t *size_out) {
+    if (name != CL_PROGRAM_BINARY_SIZES && name != CL_PROGRAM_BINARIES)
+        return driver_of(program)->real.clGetProgramInfo(program, name, size, value, size_out);
+    PLAIN(clGetProgramInfo, program, program, name, size, value, size_out);
+}
+
+cl_int wrap_clReleaseProgram(cl_program program) { PLAIN(clReleaseProgram, program, program); }

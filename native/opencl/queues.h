@@ -1,0 +1,29 @@
+/* Queues get the profiling flag, which the program must not see. */
+#pragma once
+
+#include "core/handle_map.h"
+#include "drivers.h"
+#include "pending.h"
+#include "sampling.h"
+
+#define LONGEST_PROPERTIES 32
+
+struct queue {
+    struct handle_node node;
+    _Atomic uint32_t id, device;
+    atomic_bool profiled, flag_is_ours;
+    /* The list the program gave, if we passed on another. */
+    bool list_is_ours;
+    size_t given_count;
+    cl_queue_properties given[LONGEST_PROPERTIES];
+
+    struct pending_list pending;
+    struct pace transfer_paces[256]; /* by function and size */
+};
+
+/* NULL if the driver does not know the queue either. */
+struct queue *queue_find(struct driver *driver, cl_command_queue handle);
+/* NULL for a user event. */
+struct queue *queue_of_event(struct driver *driver, cl_event event);
+cl_command_queue wrap_create_queue_khr(cl_context context, cl_device_id device,
+                                       const cl_queue_properties *properties, cl_int *status);
