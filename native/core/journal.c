@@ -1,14 +1,10 @@
 #include "journal.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "clock.h"
 #include "spool.h"
@@ -85,21 +81,11 @@ void entry_open_list(struct entry *entry, const char *key) {
 
 void entry_close_list(struct entry *entry) { append(entry, "]", 1); }
 
-static void append_to_file(const char *text, size_t size) {
-    int file = spool_open("journal", O_WRONLY | O_CREAT | O_APPEND);
-    struct stat status;
-    if (file < 0 || fstat(file, &status) || !spool_may_grow_to((uint64_t)status.st_size + size))
-        spool_stop(errno);
-    else if (syscall(SYS_write, file, text, size) != (long)size)
-        spool_stop(ENOSPC);
-    spool_close(file);
-}
-
 void entry_write(struct entry *entry) {
     int saved = errno;
     append(entry, "}\n", 2);
-    if (!entry->overflowed && spool_is_running())
-        append_to_file(entry->text, entry->used);
+    if (!entry->overflowed)
+        spool_append("journal", entry->text, entry->used);
     if (entry->text != entry->small)
         munmap(entry->text, LARGE_ENTRY);
     errno = saved;

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -42,13 +43,14 @@ const char *spool_name(void) { return name; }
 
 bool spool_is_running(void) { return PEEK(running); }
 
-int spool_open(const char *extension, int flags) {
+/* Raw system calls, because libc's are cancellation points. */
+static int open_file(const char *stem, const char *extension, int flags) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s.%s", folder_path, name, extension);
+    snprintf(path, sizeof path, "%s/%s.%s", folder_path, stem, extension);
     return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
 }
 
-void spool_close(int file) {
+static void close_file(int file) {
     if (file >= 0)
         syscall(SYS_close, file);
 }
@@ -63,11 +65,11 @@ void spool_stop(int error) {
     /* An empty file fits on a full disk, so its name carries the message. */
     char extension[48];
     snprintf(extension, sizeof extension, "%" PRIu64 ".%d.stopped", time, error);
-    spool_close(spool_open(extension, O_WRONLY | O_CREAT));
+    close_file(open_file(name, extension, O_WRONLY | O_CREAT));
 }
 
 /* Past the limit the kernel would send the program SIGXFSZ. */
-bool spool_may_grow_to(uint64_t size) {
+static bool may_grow_to(uint64_t size) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur == RLIM_INFINITY ||
         size <= limit.rlim_cur)
@@ -76,9 +78,33 @@ bool spool_may_grow_to(uint64_t size) {
     return false;
 }
 
+static void append(const char *stem, const char *extension, const char *text, size_t size) {
+    if (!spool_is_running())
+        return;
+    int saved = errno, file = open_file(stem, extension, O_WRONLY | O_CREAT | O_APPEND);
+    struct stat status;
+    if (file < 0 || fstat(file, &status) || !may_grow_to((uint64_t)status.st_size + size))
+        spool_stop(errno);
+    else if (syscall(SYS_write, file, text, size) != (long)size)
+        spool_stop(ENOSPC);
+    close_file(file);
+    errno = saved;
+}
+
+void spool_append(const char *extension, const char *text, size_t size) {
+    append(name, extension, text, size);
+}
+
+uint64_t spool_announce_thread(void) {
+    char line[48];
+    long id = syscall(SYS_gettid);
+    append("all", "threads", line, (size_t)snprintf(line, sizeof line, "%d %ld\n", getpid(), id));
+    return (uint64_t)id;
+}
+
 /* Writing to a mapped hole on a full disk is SIGBUS, so the space is taken first. */
 static void *map_reserved(int file, uint64_t offset, size_t size) {
-    if (!spool_may_grow_to(offset + size))
+    if (!may_grow_to(offset + size))
         return NULL;
     do
         errno = posix_fallocate(file, (off_t)offset, (off_t)size);
@@ -122,12 +148,12 @@ struct record *spool_map_chunk(uint32_t *first_slot) {
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     uint64_t chunk = next_chunk++;
     struct record *records = NULL;
-    int file = spool_open("calls", O_RDWR | O_CREAT);
+    int file = open_file(name, "calls", O_RDWR | O_CREAT);
     if (file >= 0 && map_header(file) && has_room(file, chunk))
         records = map_reserved(file, chunk * CHUNK_BYTES, CHUNK_BYTES);
     if (!records)
         spool_stop(errno);
-    spool_close(file);
+    close_file(file);
     *first_slot = (uint32_t)((chunk - 1) * RECORDS_PER_CHUNK);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "record.h"
 
@@ -11,10 +12,10 @@ const char *spool_name(void);
 bool spool_is_running(void);
 void spool_stop(int error);
 
-/* Raw system calls: libc's are cancellation points. */
-int spool_open(const char *extension, int flags);
-void spool_close(int file);
-bool spool_may_grow_to(uint64_t size);
+void spool_append(const char *extension, const char *text, size_t size);
+/* Adds the calling thread to the folder's `all.threads`, from which whyidle learns whom to
+ * sample. Returns its id. */
+uint64_t spool_announce_thread(void);
 
 /* A zeroed chunk whose disk space is reserved, or NULL. */
 struct record *spool_map_chunk(uint32_t *first_slot);

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "clock.h"
 #include "spool.h"
@@ -51,6 +49,7 @@ static struct leftover welcome(struct thread *thread) {
     pthread_once(&once, create_exit_key);
     if (has_exit_key)
         pthread_setspecific(exit_key, thread);
+    thread->id = spool_announce_thread();
     thread->random = hash_step(now(), (uintptr_t)thread);
     pthread_mutex_lock(&leftover_lock);
     struct leftover found = leftover_count ? leftovers[--leftover_count] : (struct leftover){0};
@@ -88,7 +87,7 @@ bool thread_next_chunk(struct thread *thread) {
     thread->first_slot = fresh.first_slot;
     thread->last_call = NULL;
     thread_emit(thread, OP_THREAD,
-                (struct record){.start = now(), .value = (uint64_t)syscall(SYS_gettid)});
+                (struct record){.start = now(), .value = thread->id});
     return true;
 }
 

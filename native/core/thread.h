@@ -13,6 +13,7 @@ struct thread {
     struct record *retired[8];
     unsigned retired_count;
 
+    uint64_t id;
     bool known;     /* has called a driver */
     unsigned depth; /* recorded calls in progress */
     uint64_t last_return;

@@ -7,6 +7,7 @@ void command_begin(struct command *command, uint8_t op, cl_command_queue queue, 
     call_begin(&command->call, op, command->is_programs);
     command->queue = queue_find(driver, queue);
     command->call.record->owner = command->queue ? PEEK(command->queue->id) : 0;
+    command->holds_switch = false;
     command->pace = NULL;
     command->event = event;
     command->own_event = NULL;
@@ -14,10 +15,18 @@ void command_begin(struct command *command, uint8_t op, cl_command_queue queue, 
 
 void command_consider_timing(struct command *command, struct pace *pace) {
     struct call *call = &command->call;
-    if (!call_is_recorded(call) || !command->queue || !PEEK(command->queue->profiled))
+    struct queue *queue = command->queue;
+    if (!queue || !PEEK(queue->profiled))
         return;
-    uint8_t flags = sampling_decide(call->thread, pace, call->record->start);
-    if (!flags || !pending_has_room())
+    uint8_t flags = pace && call_is_recorded(call) && pending_has_room()
+                        ? sampling_decide(call->thread, pace, call->record->start)
+                        : 0;
+    if (PEEK(queue->profiling.usable)) {
+        command->holds_switch = true;
+        if (!switch_enter(&queue->profiling, command->driver, flags))
+            return;
+    }
+    if (!flags)
         return;
     call->record->flags |= flags;
     command->pace = pace;
@@ -42,6 +51,8 @@ cl_int command_end(struct command *command, cl_int status, cl_uint wait_count,
                    const cl_event *wait_list) {
     struct call *call = &command->call;
     struct driver *driver = command->driver;
+    if (command->holds_switch)
+        switch_leave(&command->queue->profiling);
     if (status == CL_SUCCESS) {
         cl_event event = command->event ? *command->event : NULL;
         bool program_has_event = command->event != &command->own_event;

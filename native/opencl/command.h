@@ -8,14 +8,14 @@ struct command {
     struct driver *driver;
     struct queue *queue;
     struct pace *pace;
-    bool is_programs;
+    bool is_programs, holds_switch;
     cl_event *event; /* what to pass to the driver */
     cl_event own_event;
 };
 
 void command_begin(struct command *command, uint8_t op, cl_command_queue queue, cl_event *event,
                    const void *caller);
-/* May point `command->event` at an event of our own. */
+/* May point `command->event` at an event of our own. A null `pace` is never timed. */
 void command_consider_timing(struct command *command, struct pace *pace);
 void command_moves(struct command *command, uint64_t bytes, cl_bool blocking);
 cl_int command_end(struct command *command, cl_int status, cl_uint wait_count,

@@ -95,6 +95,7 @@ static void describe(struct driver *driver, cl_device_id device, uint32_t id) {
     char extensions[8192] = "";
     driver->real.clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, sizeof extensions - 1, extensions,
                                  NULL);
+    entry_text(&entry, "library", driver->library);
     add_pci_address(&entry, driver, device, extensions);
     /* The place among its platform's devices tells identical cards apart across processes. */
     cl_device_id all[MAX_DEVICES], parent = NULL;

@@ -112,6 +112,7 @@ static void adopt(cl_platform_id platform, const void *entry_point) {
     if (driver && !driver->table) {
         memcpy(&driver->real, table, entries_in(version) * sizeof(void *));
         driver->platform = platform;
+        driver->library = path;
         driver->code = code;
         driver->id = (unsigned)(driver - drivers);
         driver->unprofiled_status = 1;

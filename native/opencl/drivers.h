@@ -15,6 +15,7 @@ struct driver {
     _Atomic(const void *) table;
     cl_icd_dispatch real;
     cl_platform_id platform;
+    const char *library;
     struct span code;
     unsigned id;
     /* Extension functions, which live outside the table. */

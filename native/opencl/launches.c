@@ -9,10 +9,8 @@ static uint32_t device_of(const struct command *command) {
 }
 
 static void launches(struct command *command, struct shape *shape) {
-    if (shape) {
-        command->call.record->value = shape->id;
-        command_consider_timing(command, &shape->pace);
-    }
+    command->call.record->value = shape ? shape->id : 0;
+    command_consider_timing(command, shape ? &shape->pace : NULL);
 }
 
 static cl_int launched(struct command *command, cl_int status, cl_uint wait_count,

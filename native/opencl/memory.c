@@ -110,6 +110,7 @@ cl_int wrap_clEnqueueSVMFree(cl_command_queue queue, cl_uint count, void *pointe
                                                           void *),
                              void *data, WAITS) {
     BEGIN_COMMAND(clEnqueueSVMFree);
+    command_consider_timing(&command, NULL);
     cl_int status = PASS_ON(clEnqueueSVMFree, count, pointers, free_them, data);
     /* With a function of its own, the program frees them there. */
     for (cl_uint i = 0; status == CL_SUCCESS && !free_them && i < count; i++) {

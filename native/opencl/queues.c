@@ -23,7 +23,9 @@ static struct queue *add(struct driver *driver, cl_command_queue handle, bool fl
     queue->profiled = properties & CL_QUEUE_PROFILING_ENABLE;
     queue->flag_is_ours = flag_is_ours;
     queue->list_is_ours = false;
+    queue->references = 1;
     queue->id = ++queue_count;
+    switch_start(&queue->profiling, driver, handle, flag_is_ours);
 
     struct entry entry;
     entry_begin(&entry, "queue");
@@ -130,10 +132,20 @@ cl_command_queue wrap_create_queue_khr(cl_context context, cl_device_id device,
                             status);
 }
 
+cl_int wrap_clRetainCommandQueue(cl_command_queue handle) {
+    struct queue *queue = handle_find(&queues, handle);
+    if (queue)
+        queue->references++;
+    return driver_of(handle)->real.clRetainCommandQueue(handle);
+}
+
+/* C++ bindings retain and release a queue around every use. Only the last release is recorded. */
 cl_int wrap_clReleaseCommandQueue(cl_command_queue handle) {
+    struct queue *queue = handle_find(&queues, handle);
+    if (queue && --queue->references)
+        return driver_of(handle)->real.clReleaseCommandQueue(handle);
     pending_collect();
     BEGIN(clReleaseCommandQueue, handle);
-    struct queue *queue = handle_find(&queues, handle);
     call.record->owner = queue ? queue->id : 0;
     cl_int status = driver->real.clReleaseCommandQueue(handle);
     call_end(&call, status);

@@ -4,14 +4,16 @@
 #include "core/handle_map.h"
 #include "drivers.h"
 #include "pending.h"
+#include "profiling_switch.h"
 #include "sampling.h"
 
 #define LONGEST_PROPERTIES 32
 
 struct queue {
     struct handle_node node;
-    _Atomic uint32_t id, device;
+    _Atomic uint32_t id, device, references;
     atomic_bool profiled, flag_is_ours;
+    struct profiling_switch profiling;
     /* The list the program gave, if we passed on another. */
     bool list_is_ours;
     size_t given_count;

@@ -82,8 +82,8 @@ static cl_int platform_info(struct object *self, QUESTION) {
     case CL_PLATFORM_VERSION: ANSWER_TEXT("OpenCL 3.0 test");
     case CL_PLATFORM_EXTENSIONS: ANSWER_TEXT("cl_khr_icd");
     case CL_PLATFORM_ICD_SUFFIX_KHR: ANSWER_TEXT("TEST");
-    case CL_PLATFORM_NAME:
-    case CL_PLATFORM_VENDOR: ANSWER_TEXT("Test driver");
+    case CL_PLATFORM_NAME: ANSWER_TEXT("Test driver");
+    case CL_PLATFORM_VENDOR: ANSWER_TEXT(setting("SWITCHES", 0) ? "NVIDIA Corporation" : "Test");
     }
     return CL_INVALID_VALUE;
 }
@@ -153,6 +153,11 @@ static void *create_queue_from_list(struct object *context, struct object *devic
     while (list && *list && *list != CL_QUEUE_PROPERTIES)
         list += 2;
     return create_queue(context, device, list && *list ? list[1] : 0, status);
+}
+
+static cl_int set_queue_flags(struct object *queue, cl_bitfield flags, cl_bool on, void *old) {
+    queue->properties = on ? queue->properties | flags : queue->properties & ~flags;
+    return CL_SUCCESS;
 }
 
 static cl_int queue_info(struct object *queue, QUESTION) {
@@ -265,6 +270,7 @@ static void *extension_for(struct object *self, const char *name);
     X(clGetContextInfo, context_info)                                                              \
     X(clCreateCommandQueue, create_queue)                                                          \
     X(clCreateCommandQueueWithProperties, create_queue_from_list)                                  \
+    X(clSetCommandQueueProperty, set_queue_flags) \
     X(clRetainCommandQueue, retain)                                                                \
     X(clReleaseCommandQueue, release)                                                              \
     X(clGetCommandQueueInfo, queue_info)                                                           \

@@ -9,7 +9,7 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct object *queues;
-static uint64_t launches, kernel_ns;
+static uint64_t launches, kernel_ns, profiled;
 static long holds, inflation, drift, nonsense, spins;
 
 static uint64_t later(uint64_t a, uint64_t b) { return a > b ? a : b; }
@@ -88,6 +88,7 @@ static cl_int enqueue(struct object *queue, uint64_t duration, bool is_kernel, b
         retain(event->waits[i] = waits[i]);
     pthread_mutex_lock(&lock);
     launches += is_kernel;
+    profiled += event->is_watched;
     if (!queue->last)
         queue->next = queues, queues = queue;
     *(queue->first ? &queue->last->next : &queue->first) = event;
@@ -205,7 +206,7 @@ __attribute__((destructor)) static void write_truth(void) {
     const char *path = getenv("TEST_DRIVER_TRUTH");
     FILE *file = path && launches ? fopen(path, "a") : NULL;
     if (file) {
-        fprintf(file, "{\"launches\": %lu, \"kernel_s\": %.9f}\n", launches, kernel_ns / 1e9);
+        fprintf(file, "{\"launches\": %lu, \"kernel_s\": %.9f, \"profiled\": %lu}\n", launches, kernel_ns / 1e9, profiled);
         fclose(file);
     }
 }

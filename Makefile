@@ -1,0 +1,37 @@
+# `make demo` and `make test` install what is missing on Debian or Ubuntu.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*/*)
+
+.PHONY: demo test lint test-programs
+
+demo: .venv/installed
+	$(BIN)/whyidle demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Exact launch counts on every real program, the slow ones included.
+test-programs: .venv/installed-dev
+	scripts/install-packages programs
+	CMAKE_ARGS="-DLLAMA_CLBLAST=on -DLLAVA_BUILD=off" $(BIN)/pip install -q -e '.[programs]'
+	$(BIN)/pytest -m '' tests/test_real_programs.py
+
+$(BIN)/pip:
+	scripts/install-packages base
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(NATIVE) | $(BIN)/pip
+	scripts/install-packages base
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: $(NATIVE) | $(BIN)/pip
+	scripts/install-packages base test
+	$(BIN)/pip install -q -e '.[dev]' -C cmake.define.WHYIDLE_WERROR=ON
+	touch $@ .venv/installed

@@ -1,0 +1,3 @@
+from whyidle.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Runs a program and watches it from outside. This is where Linux is assumed."""

@@ -1,0 +1,90 @@
+"""Reasons why a program may have used a GPU without our seeing it."""
+
+import re
+import shutil
+from pathlib import Path
+
+from whyidle.capture.executables import is_bare_driver, why_unrecordable
+from whyidle.capture.process_tree import Stranger
+from whyidle.recording.manifest import Manifest, Process
+
+_CLIENTS = frozenset(
+    ["docker", "docker-compose", "podman", "nerdctl", "ctr", "kubectl", "ssh", "srun", "sbatch", "qsub", "bsub", "systemd-run", "systemctl", "flatpak", "snap", "lxc", "incus", "machinectl"]
+)
+_OTHER_APIS = {
+    "CUDA": r"libcuda\.so",
+    "HIP": r"libamdhip64\.so",
+    "Vulkan": r"libvulkan\.so",
+    "Level Zero": r"libze_loader\.so",
+    "OpenGL": r"lib(GLX|EGL)_\w+\.so",
+}
+_DRIVER = re.compile(r"opencl|pocl|oclgrind|igdrcl|amdocl|mali|clvk|intelocl", re.IGNORECASE)
+
+
+def find_blind_spots(
+    manifest: Manifest, root: int, strangers: list[Stranger], saw_kernels: bool
+) -> list[str]:
+    spots = []
+    if not any(process.pid == root for process in manifest.processes):
+        program = manifest.command[0]
+        strangers = [Stranger(Path(program).name, shutil.which(program) or "", 0), *strangers]
+    for name in _CLIENTS & {each.name for each in (*manifest.processes, *strangers)}:
+        spots.append(f"{name} starts its work elsewhere: run whyidle where the work runs")
+    for stranger in {stranger.name[:15]: stranger for stranger in strangers}.values():
+        if stranger.name not in _CLIENTS:
+            spots.append(_explain(stranger))
+    for process in manifest.processes:
+        spots += _within(process, saw_kernels)
+    return list(dict.fromkeys(spots))
+
+
+def _explain(stranger: Stranger) -> str:
+    reason = why_unrecordable(stranger.exe or shutil.which(stranger.name) or "")
+    if reason:
+        return f"{stranger.name} {reason}, so the recorder cannot enter it"
+    return (
+        f"{stranger.name} ran without the recorder, as happens after sudo or env -i: "
+        "put whyidle directly in front of it"
+    )
+
+
+def _within(process: Process, saw_kernels: bool) -> list[str]:
+    spots = [f"the driver {Path(path).name} could not be hooked" for path in process.unhooked]
+    if process.stopped_at is not None:
+        spots.append(
+            f"the recording of {process.name or process.pid} stopped: {process.stop_reason}"
+        )
+    for api, pattern in _OTHER_APIS.items():
+        if _loaded_by_program(process, pattern):
+            spots.append(f"{process.name} loaded {api}, which whyidle does not record")
+    if saw_kernels or process.drivers:
+        return spots
+    # A driver that a loader opened in our sight and then refused is no blind spot.
+    tried = {Path(o.name).name for o in process.openings if "libOpenCL" in o.caller}
+    for path in process.libraries:
+        name = Path(path).name
+        if _DRIVER.search(name) and name not in tried and is_bare_driver(path):
+            spots.append(f"{process.name} uses the driver {name} directly, with no OpenCL loader")
+        elif name in tried and process.stopped_at is None and not process.link_errors:
+            spots.append(
+                f"a loader opened {name} out of the recorder's sight: try WHYIDLE_HOOK=audit"
+            )
+    return spots
+
+
+def _loaded_by_program(process: Process, pattern: str) -> bool:
+    """OpenCL drivers load other APIs for their own use."""
+    names = [Path(path).name for path in process.libraries]
+    first = next((i for i, name in enumerate(names) if re.match(pattern, name)), None)
+    if first is None:
+        return False
+    drivers = {Path(path).name for path in process.drivers}
+    return not drivers & set(names[:first]) or any(
+        re.match(pattern, Path(opening.name).name) and not _is_drivers(opening.caller, drivers)
+        for opening in process.openings
+    )
+
+
+def _is_drivers(caller: str, drivers: set[str]) -> bool:
+    name = Path(caller).name
+    return name in drivers or bool(re.match(r"lib(nvidia-|cuda\.so|pocl)", name))

@@ -1,0 +1,71 @@
+"""What a file's ELF headers say about whether it can be recorded."""
+
+import os
+import stat
+import struct
+import sys
+from pathlib import Path
+from typing import Any
+
+_INTERPRETER = 3
+
+
+def _interpreter(path: str) -> tuple[bytes, str] | None:
+    """The ELF class and machine, and the dynamic linker. Read by hand to keep start-up quick."""
+    try:
+        with Path(path).open("rb") as file:
+            header = file.read(64)
+            if header[:4] != b"\x7fELF":
+                return None
+            target = header[4:6] + header[18:20]
+            table, _, _, _, size, count = struct.unpack_from("QQIHHH", header, 32)
+            for index in range(count if header[4] == 2 else 0):
+                file.seek(table + index * size)
+                kind, _, offset = struct.unpack("IIQ", file.read(16))
+                if kind == _INTERPRETER:
+                    file.seek(offset)
+                    return target, os.fsdecode(file.read(256).partition(b"\0")[0])
+            return target, ""
+    except (OSError, ValueError, struct.error):
+        return None
+
+
+def foreign_loader(path: str) -> str:
+    """Why this program's dynamic linker could not load the recorder, if it could not."""
+    theirs, ours = _interpreter(path), _interpreter(sys.executable)
+    if not theirs or not ours:
+        return ""
+    if theirs[0] != ours[0]:
+        return "is built for another processor or word size"
+    is_musl = "musl" in theirs[1] and "musl" not in ours[1]
+    return "is built for another C library (musl)" if is_musl else ""
+
+
+def why_unrecordable(path: str) -> str:
+    if reason := foreign_loader(path):
+        return reason
+    if (found := _interpreter(path)) and not found[1]:
+        return "is statically linked"
+    if Path(path).is_file() and Path(path).stat().st_mode & (stat.S_ISUID | stat.S_ISGID):
+        return "is setuid or setgid"
+    return ""
+
+
+def is_bare_driver(path: str) -> bool:
+    """Whether the library offers the OpenCL API itself and is no loader."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with Path(path).open("rb") as file:
+            elf: Any = ELFFile(file)
+            hashes = elf.get_section_by_name(".gnu.hash") or elf.get_section_by_name(".hash")
+            symbol = hashes.get_symbol("clEnqueueNDRangeKernel") if hashes else None
+            if not symbol or symbol["st_shndx"] == "SHN_UNDEF":
+                return False
+            constants = elf.get_section_by_name(".rodata")
+            text = constants.data() if constants else b""
+    except (OSError, ELFError):
+        return False
+    # Loaders name their folder. Programs' own shims name the loader that they open.
+    return not any(sign in text for sign in (b"OpenCL/vendors", b"OCL_ICD_", b"libOpenCL.so"))

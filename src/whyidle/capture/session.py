@@ -1,0 +1,60 @@
+"""One recorded run, from the command to the recording."""
+
+import contextlib
+import datetime
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from whyidle.capture.cpu_sampler import CpuSampler
+from whyidle.capture.injection import recording_environment
+from whyidle.capture.job import Job
+from whyidle.capture.process_tree import ProcessTree
+from whyidle.capture.signals import Signals
+from whyidle.capture.supervisor import Supervisor
+from whyidle.capture.thread_states import ThreadStates
+from whyidle.errors import UserError
+from whyidle.machine.telemetry import Telemetry
+
+if TYPE_CHECKING:
+    from whyidle.recording.tables import Recording
+
+
+def record(
+    command: Sequence[str], job: Job, exact: bool = False, variables: Iterable[str] = ()
+) -> "Recording":
+    """`variables` are recorded along with the usual ones."""
+    started_at = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+    with _spool_folder() as name:
+        spool = Path(name).absolute()
+        environment = recording_environment(command[0], spool, exact, variables)
+        tree = ProcessTree()
+        with (
+            Signals() as signals,
+            Telemetry() as telemetry,
+            contextlib.closing(ThreadStates(spool)) as states,
+            contextlib.closing(CpuSampler(spool)) as cpu,
+        ):
+            outcome = Supervisor(job, [states, tree, cpu], signals).run(command, environment)
+
+        # Only now: polars and numpy would delay the program's start, and set variables.
+        from whyidle.capture.assembly import Harvest, assemble
+
+        harvest = Harvest(spool, job, outcome, states, tree, cpu, telemetry)
+        return assemble(harvest, [_printable(word) for word in command], started_at, exact)
+
+
+def _spool_folder() -> tempfile.TemporaryDirectory[str]:
+    # Not tempfile's own choice, which fails where no byte can be written.
+    parent = os.environ.get("TMPDIR") or "/tmp"
+    try:
+        return tempfile.TemporaryDirectory("", "whyidle-", parent, ignore_cleanup_errors=True)
+    except OSError as error:
+        message = f"cannot make a folder in {parent}: {error.strerror}. Set TMPDIR to another"
+        raise UserError(message) from None
+
+
+def _printable(word: str) -> str:
+    return os.fsencode(word).decode(errors="replace")

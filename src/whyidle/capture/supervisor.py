@@ -1,0 +1,169 @@
+"""Starts a program, waits for it, and ends it when its job is done."""
+
+import contextlib
+import errno
+import os
+import resource
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import psutil
+
+from whyidle.capture.job import Job
+from whyidle.capture.relay import Relay
+from whyidle.capture.signals import Signals
+from whyidle.errors import UserError
+from whyidle.units import MILLISECOND, SECOND
+
+GRACE_SECONDS = 5
+_LONGEST_WAIT = 20 * MILLISECOND
+
+
+class Watcher(Protocol):
+    def look(self, pid: int, elapsed: int) -> int:
+        """Takes one sample, and says how many nanoseconds to wait before the next."""
+
+
+@dataclass
+class Outcome:
+    """Times are nanoseconds since `start`, which is on the monotonic clock."""
+
+    start: int = 0
+    pid: int = 0
+    wall: int = 0
+    exit_code: int | None = None
+    cpu: int = 0
+    peak_resident_bytes: int = 0
+    ready_at: int | None = None
+    load_ended_at: int | None = None
+    load_exit_code: int | None = None
+    marks: list[tuple[int, str]] = field(default_factory=list)
+
+
+class Supervisor:
+    """Use it inside `with signals`, entered before any thread starts."""
+
+    def __init__(self, job: Job, watchers: Sequence[Watcher], signals: Signals) -> None:
+        self.job, self.signals = job, signals
+        self.outcome = Outcome()
+        self._due = dict.fromkeys(watchers, 0)
+        self._load_pid: int | None = None
+
+    def run(self, command: Sequence[str], environment: Mapping[str, str]) -> Outcome:
+        outcome = self.outcome
+        relay = Relay(self._read_line) if self.job.reads_output else None
+        outcome.start = time.monotonic_ns()
+        outcome.pid = self._spawn(command, environment, relay.redirections() if relay else [])
+        if relay:
+            relay.begin()
+        while not self._has_ended():
+            if self._job_is_done():
+                outcome.wall = self._elapsed()
+                self._stop(outcome.pid)
+                break
+            if number := self.signals.wait(self._look() / SECOND):
+                self._pass_on(number)
+        if self._load_pid and outcome.load_ended_at is None:
+            self._stop(self._load_pid)
+        if relay:
+            relay.finish()
+        return outcome
+
+    def _elapsed(self) -> int:
+        return time.monotonic_ns() - self.outcome.start
+
+    def _spawn(
+        self, command: Sequence[str], environment: Mapping[str, str], actions: list[tuple[int, ...]]
+    ) -> int:
+        try:
+            return os.posix_spawnp(
+                command[0],
+                list(command),
+                environment,
+                file_actions=actions,
+                setsigmask=self.signals.program_mask,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores them
+            )
+        except (FileNotFoundError, ValueError):
+            raise UserError(f"cannot run {command[0]!r}: command not found", 127) from None
+        except OSError as error:
+            if error.errno == errno.ENOEXEC:  # a script with no #! line, as a shell would run it
+                return self._spawn(["sh", "-c", '"$0" "$@"', *command], environment, actions)
+            raise UserError(f"cannot run {command[0]!r}: {error.strerror}", 126) from None
+
+    def _read_line(self, stream: int, line: str, is_whole: bool) -> None:
+        if self.job.ready and self.outcome.ready_at is None and self.job.ready.search(line):
+            self.outcome.ready_at = self._elapsed()
+        for pattern in self.job.marks if is_whole else ():
+            if match := pattern.search(line):
+                name = next((group for group in match.groups() if group), match[0])
+                self.outcome.marks.append((self._elapsed(), name.strip()[:80]))
+                break
+
+    def _has_ended(self) -> bool:
+        outcome = self.outcome
+        pid, status, usage = os.wait4(outcome.pid, os.WNOHANG)
+        if pid:
+            outcome.wall, outcome.exit_code = self._elapsed(), _exit_code(status)
+            outcome.cpu = round((usage.ru_utime + usage.ru_stime) * SECOND)
+            # A child's peak starts from its parent's.
+            if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+                outcome.peak_resident_bytes = usage.ru_maxrss * 1024
+        return bool(pid)
+
+    def _job_is_done(self) -> bool:
+        job, outcome = self.job, self.outcome
+        if job.ready and outcome.ready_at is None:
+            return False
+        if job.load and not self._load_pid:
+            to_stderr: list[tuple[int, ...]] = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+            self._load_pid = self._spawn(["sh", "-c", job.load], os.environ, to_stderr)
+        if self._load_pid:
+            pid, status = os.waitpid(self._load_pid, os.WNOHANG)
+            if pid:
+                outcome.load_ended_at, outcome.load_exit_code = self._elapsed(), _exit_code(status)
+                return True
+        since_ready = self._elapsed() - (outcome.ready_at or 0)
+        return job.duration is not None and since_ready >= job.duration * SECOND
+
+    def _look(self) -> int:
+        for watcher, due in self._due.items():
+            if (elapsed := self._elapsed()) >= due:
+                self._due[watcher] = watcher.look(self.outcome.pid, elapsed) + self._elapsed()
+        elapsed = self._elapsed()
+        return min([_LONGEST_WAIT, *(due - elapsed for due in self._due.values())])
+
+    def _pass_on(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            in_our_group = os.getpgid(self.outcome.pid) == os.getpgrp()
+            if not (self.signals.group_also_got(number) and in_our_group):
+                os.kill(self.outcome.pid, number)
+
+    @staticmethod
+    def _stop(pid: int) -> None:
+        """Asks the process and its descendants to end, and insists after a while."""
+        root = psutil.Process(pid)
+        alive = [root, *root.children(recursive=True)]
+        for number, patience in ((signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, 1)):
+            for process in alive:
+                with contextlib.suppress(psutil.Error):
+                    process.send_signal(number)
+            deadline = time.monotonic() + patience
+            while (alive := list(filter(_is_alive, alive))) and time.monotonic() < deadline:
+                time.sleep(0.005)
+        os.waitpid(pid, os.WNOHANG)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _exit_code(status: int) -> int:
+    code = os.waitstatus_to_exitcode(status)
+    return code if code >= 0 else 128 - code

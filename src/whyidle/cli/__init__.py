@@ -1,0 +1,46 @@
+"""The command line. Commands import what they need late, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from whyidle.cli import demo, report, run
+from whyidle.errors import UserError
+from whyidle.reports.text import printable
+
+app = typer.Typer(
+    help="Says whether a program used the GPU, and why the GPU sat idle.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+# Everything from the program's name on belongs to the program.
+_TAKES_COMMAND = {"allow_interspersed_args": False}
+app.command(context_settings=_TAKES_COMMAND)(run.run)
+app.command()(report.report)
+app.command(context_settings={"ignore_unknown_options": True})(demo.demo)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"whyidle {metadata.version('whyidle')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="whyidle")
+    except UserError as error:
+        print(f"whyidle: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)

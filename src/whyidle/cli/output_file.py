@@ -1,0 +1,56 @@
+"""Saves a file whole or not at all, and never over another unless told to."""
+
+import contextlib
+import itertools
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+from whyidle.errors import UserError
+
+
+def default_name(program: str, suffix: str) -> Path:
+    stem = re.sub(r"[^\w.-]", "_", Path(program).name).strip(".-")[:40] or "run"
+    return Path(f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}{suffix}")
+
+
+def check_writable(path: Path, may_exist: bool) -> None:
+    """Before the run, so that no long job is wasted. It leaves nothing for the program to see."""
+    try:
+        if path.is_dir():
+            raise UserError(f"{path} is a folder: give -o a file name")
+        if os.path.lexists(path) and not may_exist:
+            raise UserError(f"{path} exists already: pick another name, or add --force")
+        if path.exists() and not path.is_file():
+            raise UserError(f"{path} is not a regular file")
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+
+
+def save(path: Path, write: Callable[[BinaryIO], None], replace: bool) -> Path:
+    """Returns the name used: another if `path` has come into being meanwhile."""
+    partial = path.with_name(f".whyidle-{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            write(file)
+        return partial.replace(path if replace else _claim(path))
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _claim(path: Path) -> Path:
+    name, numbers = path, itertools.count(2)
+    while True:
+        try:
+            name.touch(exist_ok=False)
+            return name
+        except FileExistsError:
+            name = path.with_stem(f"{path.stem}-{next(numbers)}")

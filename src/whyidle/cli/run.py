@@ -1,0 +1,92 @@
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from whyidle.capture.job import Job
+from whyidle.cli import options, output_file
+from whyidle.errors import UserError
+from whyidle.reports.page import Page
+
+if TYPE_CHECKING:
+    from whyidle.recording.tables import Recording
+
+NO_GPU_EXIT_CODE = 3
+
+Output = Annotated[
+    Path | None, typer.Option("-o", "--output", metavar="RUN", help="Where to save the recording.")
+]
+
+
+def run(
+    command: options.Command,
+    output: Output = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace RUN if it exists.")] = False,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Time every command, whatever it costs.")
+    ] = False,
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Exit 3 if CMD succeeds with no kernel on a GPU.")
+    ] = False,
+    duration: options.Duration = None,
+    ready: options.Ready = None,
+    load: options.Load = None,
+    mark: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="Start a named phase at each such line of output."),
+    ] = None,
+) -> None:
+    """Run a program, save a recording and report on it."""
+    job = options.job(duration, ready, load, mark or [])
+    path = output or output_file.default_name(command[0], ".whyidle")
+    output_file.check_writable(path, may_exist=force or not output)
+    raise typer.Exit(record_and_report(command, job, path, force, exact, require_gpu))
+
+
+def record_and_report(
+    command: list[str],
+    job: Job,
+    path: Path,
+    force: bool = False,
+    exact: bool = False,
+    require_gpu: bool = False,
+) -> int:
+    from whyidle.capture.session import record
+
+    recording = record(command, job, exact)
+
+    from whyidle.findings.diagnosis import diagnose
+    from whyidle.ledger.analysis import Analysis
+    from whyidle.reports import terminal
+
+    page = Page(sys.stderr)
+    saved_as, trouble = _save(recording, path, force)
+    analysis = Analysis(recording)
+    terminal.render(diagnose(analysis), page, saved_as, brief=True)
+    if trouble:
+        page.line(f"whyidle: {trouble}")
+    exit_code = recording.manifest.exit_code or 0
+    on_gpu = any(a.device.type == "gpu" and a.launch_count for a in analysis.accounts)
+    if require_gpu and not on_gpu and not exit_code:
+        page.line("whyidle: --require-gpu: no kernel was seen on a GPU")
+        exit_code = NO_GPU_EXIT_CODE
+    with contextlib.suppress(OSError):  # a closed stderr must not change the exit status
+        page.show()
+    return exit_code
+
+
+def _save(recording: "Recording", path: Path, force: bool) -> tuple[Path | None, str]:
+    """A run may have taken days, so the temporary folder is tried before giving up."""
+    from whyidle.recording import archive
+
+    trouble = ""
+    for place in (lambda: path, lambda: Path(tempfile.gettempdir(), path.name)):
+        try:
+            replace = force and not trouble
+            return output_file.save(place(), lambda f: archive.save(recording, f), replace), trouble
+        except (UserError, OSError) as error:
+            trouble = trouble or str(error)
+    return None, trouble

@@ -1,0 +1,1 @@
+"""Workloads to try whyidle on. They import nothing else of it."""

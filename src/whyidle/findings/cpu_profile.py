@@ -1,0 +1,44 @@
+"""The functions that the CPU ran while a device idled."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from whyidle.ledger.intervals import union
+from whyidle.ledger.segments import Segments
+from whyidle.recording.manifest import Frame
+from whyidle.recording.tables import Ints, Recording
+
+_FEWEST_SAMPLES = 5
+_INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so.*)?$")
+INTERPRETER = Frame("python", "the interpreter")
+
+
+@dataclass
+class CpuFunction:
+    frame: Frame
+    share: float
+    cpu_time: int
+
+
+def top_functions(recording: Recording, start: Ints, end: Ints, most: int = 5) -> list[CpuFunction]:
+    inside = union(start, end).holds(recording.column("cpu_samples", "time"))
+    if inside.sum() < _FEWEST_SAMPLES:
+        return []
+    frames, weights = (
+        recording.column("cpu_samples", name)[inside] for name in ("frame", "weight")
+    )
+    by_frame = np.bincount(frames, weights)
+    tally: dict[Frame, int] = {}
+    for index in np.flatnonzero(by_frame).tolist():
+        frame = recording.manifest.frames[index]
+        frame = INTERPRETER if _INTERPRETER.match(PurePosixPath(frame.module).name) else frame
+        tally[frame] = tally.get(frame, 0) + int(by_frame[index])
+    ranked = sorted(tally.items(), key=lambda item: -item[1])[:most]
+    return [CpuFunction(frame, time / by_frame.sum(), time) for frame, time in ranked]
+
+
+def functions_during(recording: Recording, segments: Segments) -> list[CpuFunction]:
+    return top_functions(recording, segments.start, segments.end)

@@ -1,0 +1,52 @@
+"""Idle gaps that recur between the same two commands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyidle.ledger.account import Account
+from whyidle.ledger.causes import Cause
+from whyidle.recording.tables import Ints, Kind
+
+_FEWEST = 3
+_SMALLEST_SHARE = 0.01
+
+
+@dataclass
+class RecurringGap:
+    after: str
+    before: str
+    count: int
+    total: int
+    cause: Cause  # the largest
+
+
+def _labels(account: Account, commands: Ints) -> Ints:
+    """A kind of transfer, or past the kinds, a kernel's name."""
+    c, recording = account.schedule.commands, account.recording
+    shapes = np.where(c.is_kernel[commands], recording.calls.subject[c.row[commands]], -1)
+    kernels = recording.kernel_of_shape()[shapes]
+    return np.where(kernels >= 0, kernels + len(Kind), c.kind[commands])
+
+
+def recurring_gaps(account: Account, most: int = 10) -> list[RecurringGap]:
+    gaps, idle = account.timeline.gaps, account.idle
+    idle = idle.where((gaps.before[idle.gap] >= 0) & (gaps.after[idle.gap] >= 0))
+    names = [kind.label for kind in Kind] + account.recording.manifest.kernels
+    inner, gap_of = np.unique(idle.gap, return_inverse=True)
+    keys = _labels(account, gaps.before[inner]) * len(names) + _labels(account, gaps.after[inner])
+    pairs, pair_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    cells = pair_of[gap_of] * len(Cause) + idle.cause
+    by_cause = np.bincount(cells, idle.length, len(pairs) * len(Cause)).reshape(-1, len(Cause))
+    totals = by_cause.sum(axis=1) * (counts >= _FEWEST)
+    return [
+        RecurringGap(
+            names[pairs[i] // len(names)],
+            names[pairs[i] % len(names)],
+            int(counts[i]),
+            int(totals[i]),
+            Cause(by_cause[i].argmax()),
+        )
+        for i in np.argsort(-totals)[:most]
+        if totals[i] > _SMALLEST_SHARE * account.window.length
+    ]

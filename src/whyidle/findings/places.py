@@ -1,0 +1,56 @@
+"""From call stacks to the program's own lines."""
+
+import re
+from collections import Counter
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from whyidle.recording.manifest import Frame, Manifest
+from whyidle.recording.tables import Ints, Recording
+
+_BINDING_FILE = re.compile(
+    r"/(pyopencl|pytools|pyclblast)/|<(frozen|pyopencl|generated|string)|/CL/\w+\.hpp$|/boost/compute/"
+    r"|/(ocl|ocl-core|cl3|opencl3|rust-gpu-tools)-\d|^/rustc/|/include/c\+\+/|/ctypes/"
+)
+_BINDING_FUNCTION = re.compile(
+    r"<?(cl|ocl|ocl_core|cl3|opencl3|boost::compute|std|core|pyopencl)::|_start$|cl[A-Z]"
+)
+_INSTALLED = re.compile(
+    r"/(site|dist)-packages/(?!whyidle/demos/)|/lib/python3[\d.]*/(?!\w+-packages)"
+)
+
+
+def _is_binding(frame: Frame) -> bool:
+    if frame.file and _BINDING_FILE.search(frame.file):
+        return True
+    return frame.module != "python" and bool(_BINDING_FUNCTION.match(frame.function or ""))
+
+
+def own_frames(manifest: Manifest, site: int) -> list[Frame]:
+    """The user's own line, then the library's that made the call if that is another."""
+    frames = [manifest.frames[index] for index in manifest.sites[site].frames]
+    frames = [frame for frame in frames if not _is_binding(frame)] or frames
+    own = [frame for frame in frames if frame.line and not _INSTALLED.search(frame.file or "")]
+    return list(dict.fromkeys(own[:1] + frames[:1]))
+
+
+def places_of(recording: Recording, rows: Ints, weights: Ints | None = None) -> list[Frame]:
+    """Where these calls were made, weightiest first. Only some calls carry a stack."""
+    sites = np.where(rows >= 0, recording.calls.site[rows], -1)
+    known = sites >= 0
+    by_site = np.bincount(sites[known], None if weights is None else weights[known])
+    tally: Counter[tuple[Frame, ...]] = Counter()
+    for site in np.flatnonzero(by_site).tolist():
+        tally[tuple(own_frames(recording.manifest, site))] += int(by_site[site])
+    heavy = [frames for frames, weight in tally.most_common(3) if weight >= 0.1 * tally.total()]
+    return list({describe(frame): frame for frames in heavy for frame in frames}.values())
+
+
+def describe(frame: Frame) -> str:
+    module = PurePosixPath(frame.module).name
+    if frame.file and frame.line:
+        return f"{PurePosixPath(frame.file).name}:{frame.line} in {frame.function}"
+    if frame.function:
+        return f"{frame.function} in {module}"
+    return module if frame.offset is None else f"{module}+{frame.offset:#x}"

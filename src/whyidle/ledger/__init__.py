@@ -1,0 +1,1 @@
+"""Gives every moment of each device to one cause."""

@@ -1,0 +1,138 @@
+"""One device's ledger, for any part of the run."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whyidle.ledger.attribution import Timeline
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import Window, groups
+from whyidle.ledger.schedule import Schedule
+from whyidle.ledger.segments import Segments
+from whyidle.recording.manifest import Device
+from whyidle.recording.tables import Ints, Kind
+from whyidle.units import MICROSECOND
+
+_TWO_SIGMA = 1.96
+_UNCALIBRATED_ERROR = 5 * MICROSECOND
+
+
+@dataclass
+class KernelTotal:
+    name: str
+    launches: int
+    timed: int
+    total: int | None  # None if no launch could be timed
+
+
+@dataclass
+class TransferTotal:
+    kind: Kind
+    count: int
+    size: int
+    total: int | None
+
+
+class Account:
+    def __init__(self, schedule: Schedule, timeline: Timeline, index: int, window: Window) -> None:
+        self.schedule, self.timeline, self.index, self.window = schedule, timeline, index, window
+        self.recording = schedule.commands.recording
+        self.device: Device = self.recording.manifest.devices[index]
+        self.ledger = timeline.segments.totals(window)
+
+    def during(self, window: Window) -> "Account":
+        return Account(self.schedule, self.timeline, self.index, window)
+
+    def share(self, *causes: Cause) -> float:
+        return sum(self.ledger[cause] for cause in causes) / max(self.window.length, 1)
+
+    @cached_property
+    def idle(self) -> Segments:
+        segments = self.timeline.segments
+        return segments.where(segments.gap >= 0).within(self.window)
+
+    @cached_property
+    def commands(self) -> Ints:
+        """Those that ran in the window, as indexes into the schedule."""
+        c, start = self.schedule.commands, self.schedule.start
+        inside = self.window.holds(np.minimum(start, c.wall - 1))
+        return np.flatnonzero((c.device == self.index) & c.is_work & inside)
+
+    @cached_property
+    def launches(self) -> Ints:
+        return self.commands[self.schedule.commands.is_kernel[self.commands]]
+
+    @cached_property
+    def transfers(self) -> Ints:
+        return self.commands[~self.schedule.commands.is_kernel[self.commands]]
+
+    @property
+    def launch_count(self) -> int:
+        reaches_end = self.window.end == self.recording.manifest.wall
+        return len(self.launches) + reaches_end * self.device.unrecorded_launches
+
+    def time_of(self, commands: Ints) -> int | None:
+        if self.schedule.unknown[commands].all():
+            return None
+        return int(self.schedule.duration[commands].sum())
+
+    @cached_property
+    def kernel_table(self) -> list[KernelTotal]:
+        c, names = self.schedule.commands, self.recording.manifest.kernels
+        shapes = self.recording.calls.subject[c.row[self.launches]]
+        table = []
+        for kernel, positions in groups(self.recording.kernel_of_shape()[shapes]):
+            own = self.launches[positions]
+            name = names[kernel] if kernel >= 0 else "(unnamed)"
+            table.append(KernelTotal(name, len(own), int(c.timed[own].sum()), self.time_of(own)))
+        return sorted(table, key=lambda row: (-(row.total or 0), -row.launches))
+
+    @cached_property
+    def transfer_table(self) -> list[TransferTotal]:
+        c, table = self.schedule.commands, []
+        for kind, positions in groups(c.kind[self.transfers]):
+            own = self.transfers[positions]
+            size = int(self.recording.calls.amount[c.row[own]].sum())
+            table.append(TransferTotal(Kind(kind), len(own), size, self.time_of(own)))
+        return sorted(table, key=lambda row: -(row.total or 0))
+
+    @cached_property
+    def peak_memory(self) -> int:
+        """The most that the program had allocated at once."""
+        own = self.recording.column("memory", "device") == self.index
+        times = self.recording.column("memory", "time")[own]
+        held = np.append(0, np.cumsum(self.recording.column("memory", "change")[own]))
+        first, last = np.searchsorted(times, self.window, "right")
+        return int(held[first : last + 1].max())
+
+    @cached_property
+    def errors(self) -> dict[Cause, int]:
+        """Half the width of each entry's 95% interval."""
+        schedule, calibration = self.schedule, self.device.calibration
+        errors = dict.fromkeys(Cause, 0.0)
+        for cause, own in ((Cause.KERNEL, self.launches), (Cause.TRANSFER, self.transfers)):
+            variance = schedule.estimates.variance_of_total(own[schedule.estimated[own]])
+            errors[cause] = _TWO_SIGMA * variance**0.5
+        if self.device.type != "cpu":
+            each = calibration.error_ns if calibration else _UNCALIBRATED_ERROR
+            errors[Cause.KERNEL] += each * len(self.launches)
+
+        # What the device's work gains or loses, the start of the following gap loses or gains.
+        idle, gaps = self.idle, self.timeline.gaps
+        opens_gap = idle.start == gaps.spans.start[idle.gap]
+        counts = np.bincount(idle.cause[opens_gap], minlength=len(Cause))
+        busy_error = errors[Cause.KERNEL] + errors[Cause.TRANSFER]
+        for cause in Cause:
+            errors[cause] += busy_error * counts[cause] / max(counts.sum(), 1)
+        for cause in (Cause.HOST_COMPUTE, Cause.HOST_WAIT):
+            errors[cause] += self._state_sampling_error()
+        return {cause: min(round(error), self.window.length) for cause, error in errors.items()}
+
+    def _state_sampling_error(self) -> float:
+        """Each change between working and waiting is placed to within one sampling period."""
+        idle, times = self.idle, np.unique(self.recording.column("thread_states", "time"))
+        waits = (idle.cause == Cause.HOST_WAIT) & (idle.call >= 0)
+        waits[waits] = self.recording.calls.end[idle.call[waits]] <= idle.start[waits]
+        period = np.quantile(np.diff(times), 0.9) if len(times) > 1 else 0
+        return _TWO_SIGMA * float((np.minimum(idle.length[waits], period) ** 2.0).sum() / 6) ** 0.5

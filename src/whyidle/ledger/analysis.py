@@ -1,0 +1,106 @@
+"""The ledgers of a run, and the verdict that follows from them."""
+
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from whyidle.ledger.account import Account
+from whyidle.ledger.attribution import attribute
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.commands import Commands
+from whyidle.ledger.host import Host
+from whyidle.ledger.intervals import Spans, Window
+from whyidle.ledger.schedule import Schedule
+from whyidle.ledger.steady_state import find_steady_state
+from whyidle.recording.tables import Kind, Recording
+from whyidle.units import MICROSECOND
+
+BUSY_SHARE = 0.8
+# What the recorder costs where it cannot measure that itself. See docs/performance.md.
+_COST_OF_CALL = 100
+_COST_OF_EVENT = 7 * MICROSECOND
+_COST_OF_STACK = 5 * MICROSECOND
+
+
+class Verdict(StrEnum):
+    BUSY = "busy"
+    UNDERUSED = "underused"
+    CPU_DEVICE = "cpu-device"
+    NOT_USED = "not-used"
+    NOT_OBSERVED = "not-observed"
+
+
+class Analysis:
+    """`window` is the part of the run that is reported: by default, all of it."""
+
+    def __init__(self, recording: Recording, window: Window | None = None) -> None:
+        self.recording, self.manifest = recording, recording.manifest
+        self.window = window or Window(0, self.manifest.wall)
+        self.schedule = Schedule(Commands(recording))
+        c, host = self.schedule.commands, Host(self.schedule)
+        used = set(np.unique(c.device[c.is_work]).tolist())
+        used |= {i for i, device in enumerate(self.manifest.devices) if device.unrecorded_launches}
+        accounts = [
+            Account(self.schedule, attribute(self.schedule, host, index), index, self.window)
+            for index in sorted(used)
+        ]
+        self.accounts = sorted(accounts, key=lambda a: (-a.ledger[Cause.KERNEL], -a.launch_count))
+
+    @cached_property
+    def main(self) -> Account | None:
+        """The busiest GPU, or failing that the busiest device that ran a kernel."""
+        launched = [account for account in self.accounts if account.launch_count]
+        return min(launched, key=lambda account: account.device.type == "cpu", default=None)
+
+    @cached_property
+    def job(self) -> Window:
+        """A server's start, before --ready, is not judged."""
+        start = max(self.window.start, self.manifest.ready_at or 0)
+        return Window(start, self.window.end) if start < self.window.end else self.window
+
+    def steady_state(self, account: Account) -> Account | None:
+        job = account if self.job == self.window else account.during(self.job)
+        start, end = (np.clip(edge, *self.job) for edge in account.timeline.kernels)
+        length = self.job.length - job.ledger[Cause.COMPILE] - job.ledger[Cause.SETUP]
+        kernels = Spans(start[end > start], end[end > start])
+        window = find_steady_state(kernels, len(job.launches), length)
+        return account.during(window) if window else None
+
+    @cached_property
+    def steady(self) -> Account | None:
+        return self.steady_state(self.main) if self.main else None
+
+    @cached_property
+    def judged(self) -> Account | None:
+        return self.steady or (self.main and self.main.during(self.job))
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        judged = self.judged
+        if not judged:
+            return Verdict.NOT_OBSERVED if self.manifest.blind_spots else Verdict.NOT_USED
+        if judged.device.type == "cpu":
+            return Verdict.CPU_DEVICE
+        if judged.share(Cause.KERNEL) >= BUSY_SHARE:
+            return Verdict.BUSY
+        untimeable = judged.index in self.schedule.commands.nonsense_devices
+        could_be_busy = judged.share(Cause.KERNEL, Cause.UNKNOWN) >= BUSY_SHARE
+        if untimeable or (could_be_busy and judged.share(Cause.UNKNOWN) > 0.1):
+            return Verdict.NOT_OBSERVED
+        return Verdict.UNDERUSED
+
+    @cached_property
+    def recording_cost(self) -> int:
+        """An estimate of the time that the recorder took from the program's threads."""
+        calls, devices = self.recording.calls, self.manifest.devices
+        per_event = [
+            d.calibration.event_cost_ns if d.calibration else _COST_OF_EVENT for d in devices
+        ]
+        timed_on = calls.device[self.recording.column("timings", "call")]
+        return int(
+            len(calls) * _COST_OF_CALL
+            + np.append(per_event, 0)[timed_on].sum()
+            + (calls.site >= 0).sum() * _COST_OF_STACK
+            + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
+        )

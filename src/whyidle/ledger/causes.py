@@ -1,0 +1,19 @@
+from enum import IntEnum, auto
+
+
+class Cause(IntEnum):
+    KERNEL = 0
+    TRANSFER = auto()
+    COMPILE = auto()
+    SETUP = auto()
+    HOST_COMPUTE = auto()
+    HOST_WAIT = auto()
+    SYNC = auto()
+    LAUNCH = auto()
+    UNFLUSHED = auto()
+    DEPENDENCY = auto()
+    UNKNOWN = auto()
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")

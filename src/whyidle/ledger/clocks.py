@@ -1,0 +1,37 @@
+"""Puts a device's timestamps on the host's clock.
+
+Few drivers offer clGetDeviceAndHostTimer. But a command is stamped as queued during its enqueue
+call, so each timed command bounds the offset between the clocks from both sides.
+"""
+
+import numpy as np
+
+from whyidle.recording.tables import Ints, Mask
+from whyidle.units import MICROSECOND, MILLISECOND
+
+_WINDOW = 50 * MILLISECOND
+_SLACK = 2 * MILLISECOND  # coarse clocks and drift within a window
+
+
+def offsets(entered: Ints, returned: Ints, queued: Ints) -> Ints:
+    """What to add to each command's timestamps. The commands are in order of entry."""
+    low, high = entered - queued, returned - queued
+    firsts = np.flatnonzero(np.diff(entered // _WINDOW, prepend=-1))
+    floor, ceiling = np.maximum.reduceat(low, firsts), np.minimum.reduceat(high, firsts)
+    # Drivers stamp early in the call, so the floor is near the truth unless every call was slow.
+    width = np.abs(ceiling - floor)
+    tight = width <= max(4 * np.median(width), 50 * MICROSECOND)
+    middles = (entered[firsts] + np.maximum.reduceat(entered, firsts)) / 2
+    base = floor[tight][0]  # floats cannot hold a clock that counts from 1970
+    drift = np.interp(entered, middles[tight], floor[tight] - base)
+    return np.clip(base + drift.astype(np.int64), low, high)
+
+
+def are_plausible(queued: Ints, started: Ints, ended: Ints, longest_possible: Ints) -> Mask:
+    """Whether each command's timestamps could be true."""
+    return (
+        (queued > MILLISECOND)
+        & (started >= queued - _SLACK)
+        & (ended >= started)
+        & (ended - queued <= longest_possible * 1.01 + _SLACK)
+    )

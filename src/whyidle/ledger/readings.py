@@ -1,0 +1,48 @@
+"""What the GPU said of itself during the run."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from whyidle.ledger.account import Account
+from whyidle.recording.tables import Kind
+
+
+@dataclass
+class Readings:
+    source: str
+    load_percent: float | None
+    watts: float | None
+    peak_used_bytes: int | None
+    other_processes: int
+
+
+def readings_of(account: Account) -> Readings | None:
+    recording, device = account.recording, account.device
+    gpus = recording.manifest.gpus
+    matches = [i for i, gpu in enumerate(gpus) if gpu.pci == device.pci] or [
+        i for i, gpu in enumerate(gpus) if gpu.name == device.name
+    ]
+    if len(matches) != 1:
+        return None
+    samples = recording.tables["gpu_samples"].filter(
+        pl.col("gpu") == matches[0], pl.col("time").is_between(*account.window)
+    )
+    if samples.is_empty():
+        return None
+
+    def known(name: str) -> pl.Expr:
+        return pl.col(name).filter(pl.col(name) >= 0)
+
+    load, milliwatts, used, processes = samples.select(
+        known("load_percent").mean(),
+        known("milliwatts").mean(),
+        known("used_bytes").max(),
+        known("processes").median(),
+    ).row(0)
+    # Process ids differ inside a container, so ours are told from others by their number.
+    calls, threads = recording.calls, recording.manifest.threads
+    openers = calls.thread[calls.of_kind(Kind.CONTEXT) & (calls.device == account.index)]
+    ours = max(1, len({threads[thread].process for thread in openers}))
+    others = max(0, int(processes or 0) - ours)
+    return Readings(gpus[matches[0]].source, load, milliwatts and milliwatts / 1000, used, others)

@@ -1,0 +1,1 @@
+"""What this machine has: drivers, devices, their load and their speed."""

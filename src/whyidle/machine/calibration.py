@@ -1,0 +1,34 @@
+"""How much a device's profiling events overstate: measured once, then remembered."""
+
+import contextlib
+import hashlib
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from whyidle.machine.probes import ProbeError, probe_device
+from whyidle.machine.system import describe_system
+from whyidle.recording.manifest import Calibration, Device
+
+_FRESH_FOR_SECONDS = 30 * 86400
+_TRUSTED_ERROR_NS = 2000  # a noisy measurement, as on a shared GPU, is used once and not kept
+
+
+def calibrate(device: Device) -> Calibration | None:
+    identity = repr((device.name, device.driver_version, device.pci, describe_system()))
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+    path = cache / "whyidle" / f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+    with contextlib.suppress(OSError, msgspec.MsgspecError):
+        if time.time() - path.stat().st_mtime < _FRESH_FOR_SECONDS:
+            return msgspec.json.decode(path.read_bytes(), type=Calibration)
+    try:
+        calibration = probe_device("inflation_probe", device, Calibration, seconds=20)
+    except ProbeError:
+        return None
+    if calibration.error_ns <= _TRUSTED_ERROR_NS:
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(msgspec.json.encode(calibration))
+    return calibration

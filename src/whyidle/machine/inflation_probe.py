@@ -1,0 +1,96 @@
+"""Compares a kernel's profiled duration with the time it takes in an unprofiled stream."""
+
+import statistics
+import sys
+import time
+
+import msgspec
+import numpy as np
+import pyopencl as cl
+
+from whyidle.recording.manifest import Calibration
+from whyidle.units import MICROSECOND
+
+_SOURCE = """
+kernel void spin(ulong turns, global uint *out) {
+    uint x = get_global_id(0);
+    for (ulong i = 0; i < turns; i++) x = (x ^ x >> 7) * 1664525u + 1013904223u;
+    out[0] = x;
+}"""
+# Long enough that the device, not Python, sets the stream's pace.
+_KERNEL_NS = 60 * MICROSECOND
+_LAUNCHES = 200
+_ROUNDS = 7
+
+
+def find_device(name: str, index: int) -> cl.Device:
+    for platform in cl.get_platforms():
+        for device in platform.get_devices()[index : index + 1]:
+            if device.name.strip() == name:
+                return device
+    sys.exit(f"{name} was not found")
+
+
+class Spinner:
+    def __init__(self, context: cl.Context) -> None:
+        self.plain = cl.CommandQueue(context)
+        self.profiled = cl.CommandQueue(
+            context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+        self._kernel = cl.Kernel(cl.Program(context, _SOURCE).build(), "spin")
+        self._out = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4)
+        self.set_turns(1)
+
+    def set_turns(self, turns: int) -> None:
+        self._kernel.set_arg(0, np.uint64(turns).tobytes())
+        self._kernel.set_arg(1, self._out)
+
+    def launch(self, queue: cl.CommandQueue) -> cl.Event:
+        return cl.enqueue_nd_range_kernel(queue, self._kernel, (1,), None)
+
+    def stream(self, queue: cl.CommandQueue, count: int) -> tuple[int, list[cl.Event]]:
+        start = time.perf_counter_ns()
+        events = [self.launch(queue) for _ in range(count)]
+        queue.finish()
+        return time.perf_counter_ns() - start, events
+
+    def period(self, queue: cl.CommandQueue) -> float:
+        """The difference of two streams leaves out the time to start and to return."""
+        short = self.stream(queue, _LAUNCHES // 10)[0]
+        return (self.stream(queue, _LAUNCHES + _LAUNCHES // 10)[0] - short) / _LAUNCHES
+
+    def duration_alone(self, count: int) -> float:
+        return _typical([self.stream(self.profiled, 1)[1][0] for _ in range(count)])
+
+
+def _typical(events: list[cl.Event]) -> float:
+    return float(statistics.median(event.profile.end - event.profile.start for event in events))
+
+
+def measure_inflation(spinner: Spinner) -> Calibration:
+    spinner.duration_alone(3)
+    costs = [spinner.period(spinner.profiled) - spinner.period(spinner.plain) for _ in range(3)]
+    turns = 64
+    for _ in range(60):
+        spinner.set_turns(turns := turns * 5 // 4)
+        if spinner.duration_alone(3) >= _KERNEL_NS:
+            break
+    else:
+        sys.exit("the device's timestamps do not follow its work")
+    alone, queued = [], []
+    for _ in range(_ROUNDS):
+        period = spinner.period(spinner.plain)
+        alone.append(spinner.duration_alone(30) - period)
+        queued.append(_typical(spinner.stream(spinner.profiled, 50)[1]) - period)
+    low, middle, high = statistics.quantiles(alone, n=4)
+    return Calibration(
+        alone_ns=max(0, round(middle)),
+        queued_ns=max(0, round(statistics.median(queued))),
+        error_ns=round(high - low) + 500,  # kernels differ in their start-up too
+        event_cost_ns=max(0, round(statistics.median(costs))),
+    )
+
+
+if __name__ == "__main__":
+    found = find_device(sys.argv[1], int(sys.argv[2]))
+    print(msgspec.json.encode(measure_inflation(Spinner(cl.Context([found])))).decode())

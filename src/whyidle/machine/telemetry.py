@@ -1,0 +1,42 @@
+"""Samples every GPU's load, power, memory and processes while a program runs."""
+
+import threading
+import time
+from array import array
+from types import TracebackType
+from typing import Self
+
+from whyidle.machine.drm import drm_gauges
+from whyidle.machine.gauge import Gauge
+from whyidle.machine.nvml import nvml_gauges
+
+_PERIOD_SECONDS = 0.2
+_PATIENCE_SECONDS = 1.0  # a hung driver must not hold the report back
+
+
+class Telemetry:
+    def __init__(self) -> None:
+        self.gpus: list[Gauge] = []
+        self.samples = array("q")  # monotonic time, gpu, then a Reading
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._stop.set()
+        self._thread.join(_PATIENCE_SECONDS)
+
+    def _run(self) -> None:
+        self.gpus = nvml_gauges() + drm_gauges()
+        first = time.monotonic()
+        while self.gpus and not self._stop.is_set():
+            for index, gpu in enumerate(self.gpus):
+                reading = gpu.read()
+                if not self._stop.is_set():
+                    self.samples.extend((time.monotonic_ns(), index, *reading))
+            self._stop.wait(max(_PERIOD_SECONDS, min((time.monotonic() - first) / 1000, 2)))

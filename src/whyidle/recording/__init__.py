@@ -1,0 +1,1 @@
+"""What a run leaves behind: the spool, the tables and the saved file."""

@@ -1,0 +1,96 @@
+"""Gives one numbering, across processes, to the things that each journal numbers on its own."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from whyidle.recording.journal import Entry, Journal
+from whyidle.recording.manifest import Build, Device, DeviceType, Frame, Manifest, Shape, Site
+from whyidle.recording.symbols import Symbolizer
+from whyidle.recording.tables import Ints
+
+_CPU_BIT, _GPU_BIT = 2, 4
+T = TypeVar("T")
+
+
+class Renumbering(dict[int, int]):
+    def apply(self, local: Ints) -> Ints:
+        """Unknown numbers become -1."""
+        table = np.full(max(self, default=0) + 2, -1, np.int32)
+        table[list(self)] = list(self.values())
+        return table[np.clip(local, -1, len(table) - 1)]
+
+
+@dataclass
+class Numbers:
+    devices: Renumbering
+    queues: Renumbering
+    queue_devices: Renumbering
+    kernels: Renumbering
+    shapes: Renumbering
+    builds: Renumbering
+    sites: Renumbering
+
+
+class Catalog:
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.queues: list[tuple[int, int, bool]] = []
+        self.symbolizer = Symbolizer()
+        self._known: dict[tuple[int, Hashable], int] = {}
+
+    def number(self, items: list[T], item: T, key: Hashable) -> int:
+        index = self._known.setdefault((id(items), key), len(items))
+        if index == len(items):
+            items.append(item)
+        return index
+
+    def frame(self, frame: Frame) -> int:
+        return self.number(self.manifest.frames, frame, frame)
+
+    def add(self, journal: Journal, process: int) -> Numbers:
+        manifest, entries = self.manifest, journal.entries
+        numbers = Numbers(*(Renumbering() for _ in range(7)))
+        for entry in entries["device"]:
+            numbers.devices[entry["id"]] = self._device(entry)
+        manifest.processes[process].devices = sorted(set(numbers.devices.values()))
+        for entry in entries["allocation_limit_read"]:
+            if entry["device"] in numbers.devices:
+                manifest.devices[numbers.devices[entry["device"]]].allocation_limit_was_read = True
+        for entry in entries["queue"]:
+            if entry["device"] in numbers.devices:
+                device = numbers.queue_devices[entry["id"]] = numbers.devices[entry["device"]]
+                numbers.queues[entry["id"]] = len(self.queues)
+                self.queues.append((process, device, bool(entry["in_order"])))
+        for entry in entries["kernel"]:
+            name = entry["name"]
+            numbers.kernels[entry["id"]] = self.number(manifest.kernels, name, name)
+        for entry in entries["shape"]:
+            if entry["kernel"] in numbers.kernels:
+                numbers.shapes[entry["id"]] = self._shape(entry, numbers.kernels[entry["kernel"]])
+        for entry in entries["build"]:
+            build = msgspec.convert(entry, Build, strict=False)
+            key = msgspec.structs.astuple(build)
+            numbers.builds[entry["id"]] = self.number(manifest.builds, build, key)
+        for entry in entries["site"]:
+            frames = [self.frame(frame) for frame in self.symbolizer.stack(journal, entry)]
+            numbers.sites[entry["id"]] = self.number(manifest.sites, Site(frames), tuple(frames))
+        return numbers
+
+    def _device(self, entry: Entry) -> int:
+        bits = entry["type_bits"]
+        kind: DeviceType = "gpu" if bits & _GPU_BIT else "cpu" if bits & _CPU_BIT else "other"
+        facts = {**entry, "type": kind, "name": entry["name"].strip()}
+        device = msgspec.convert(facts, Device, strict=False)
+        key = (device.platform, device.name, device.pci or device.index)
+        return self.number(self.manifest.devices, device, key)
+
+    def _shape(self, entry: Entry, kernel: int) -> int:
+        # A failed launch may have asked for any size at all.
+        sizes = [[min(size % 2**64, 2**62) for size in entry[key]] for key in ("global", "local")]
+        limits = entry["preferred_multiple"], entry["largest_group"]
+        key = (kernel, *map(tuple, sizes))
+        return self.number(self.manifest.shapes, Shape(kernel, sizes[0], sizes[1], *limits), key)

@@ -1,0 +1,72 @@
+"""Makes sure that every index and time in a loaded recording can be trusted."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from whyidle.recording.states import State
+from whyidle.recording.tables import Kind, Recording
+from whyidle.units import SECOND
+
+_LONGEST_RUN = 5 * 365 * 86400 * SECOND
+
+
+class DamageError(Exception):
+    pass
+
+
+def check(recording: Recording) -> None:
+    manifest, tables = recording.manifest, recording.tables
+    calls, devices = tables["calls"], len(manifest.devices)
+    if not 0 < manifest.wall <= _LONGEST_RUN:
+        raise DamageError("its length is impossible")
+    for name, table in tables.items():
+        if any(column.has_nulls() for column in table):
+            raise DamageError(f"its {name} table has holes")
+    for name, column, low, limit in (
+        ("calls", "start", 0, manifest.wall + 1),
+        ("calls", "duration", 0, manifest.wall + 1),
+        ("calls", "thread", 0, len(manifest.threads)),
+        ("calls", "function", 0, len(manifest.functions)),
+        ("calls", "queue", -1, len(tables["queues"])),
+        ("calls", "device", -1, devices),
+        ("calls", "site", -1, len(manifest.sites)),
+        ("calls", "amount", 0, 2**56 + 1),
+        ("queues", "device", 0, devices),
+        ("queues", "process", 0, len(manifest.processes)),
+        ("timings", "call", 0, len(calls)),
+        ("waits", "call", 0, len(calls)),
+        ("waits", "on", 0, len(calls)),
+        ("memory", "device", 0, devices),
+        ("cpu_clocks", "thread", 0, len(manifest.threads)),
+        ("thread_states", "state", 0, len(State)),
+        ("gpu_samples", "gpu", 0, len(manifest.gpus)),
+        ("cpu_samples", "frame", 0, len(manifest.frames)),
+    ):
+        _within(f"{name}.{column}", tables[name][column], low, limit)
+    for kind, subjects in (
+        (Kind.KERNEL, manifest.shapes),
+        (Kind.CREATE_KERNEL, manifest.kernels),
+        (Kind.BUILD, manifest.builds),
+    ):
+        rows = calls["kind"] == kind.label
+        _within("calls.subject", calls["subject"].filter(rows), -1, len(subjects))
+    for what, indexes, items in (
+        ("a shape's kernel", (shape.kernel for shape in manifest.shapes), manifest.kernels),
+        ("a site's frame", (i for site in manifest.sites for i in site.frames), manifest.frames),
+        ("a thread's process", (thread.process for thread in manifest.threads), manifest.processes),
+        (
+            "a process's device",
+            (i for p in manifest.processes for i in p.devices),
+            manifest.devices,
+        ),
+    ):
+        _within(what, indexes, 0, len(items))
+    if not calls["start"].is_sorted() or (recording.calls.end > manifest.wall).any():
+        raise DamageError("its calls are out of order")
+
+
+def _within(what: str, values: Iterable[int], low: int, limit: int) -> None:
+    series = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.Int64)
+    if not series.is_between(low, limit, closed="left").all():
+        raise DamageError(f"{what} is out of range")

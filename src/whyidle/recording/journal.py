@@ -1,0 +1,110 @@
+"""Reads the journals that the recorder writes, one for each process image."""
+
+import bisect
+import json
+import os
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from whyidle.errors import UserError
+from whyidle.recording.manifest import Opening, Platform, Process
+
+SPOOL_VERSION = 1
+# What a forked child still holds of its parent's.
+_INHERITED = (
+    *("libraries", "environment", "functions", "driver", "platform"),
+    *("device", "queue", "kernel", "shape", "site"),
+)
+
+Entry = dict[str, Any]
+
+
+@dataclass
+class Journal:
+    path: Path
+    entries: defaultdict[str, list[Entry]] = field(default_factory=lambda: defaultdict(list))
+    spans: list[tuple[int, int, str]] = field(default_factory=list)
+
+    @property
+    def pid(self) -> int:
+        return int(self.path.stem.split("-")[0])
+
+    @property
+    def start(self) -> int:
+        return int(self.path.stem.split("-")[1])
+
+    @property
+    def header(self) -> Entry:
+        return next(iter(self.entries["process"]), {})
+
+    def library_at(self, address: int) -> tuple[str, int]:
+        """The library's path and the offset from where it was loaded."""
+        index = bisect.bisect_right(self.spans, address, key=lambda span: span[0]) - 1
+        if index >= 0 and address < self.spans[index][1]:
+            return self.spans[index][2], address - self.spans[index][0]
+        return "", address
+
+
+def read_journals(folder: Path) -> list[Journal]:
+    """In order of start."""
+    stems = {path.name.split(".")[0] for path in folder.glob("[0-9]*-[0-9]*.*")}
+    journals = sorted((_read(folder / f"{stem}.journal") for stem in stems), key=lambda j: j.start)
+    by_name = {journal.path.stem: journal for journal in journals}
+    for journal in journals:
+        if parent := by_name.get(journal.header.get("forked_from", "")):
+            for kind in _INHERITED:
+                earlier = [entry for entry in parent.entries[kind] if entry["time"] < journal.start]
+                journal.entries[kind][:0] = earlier
+        journal.spans = sorted(_spans(journal), key=lambda span: span[0])
+    return journals
+
+
+def _read(path: Path) -> Journal:
+    journal = Journal(path)
+    text = path.read_bytes().decode(errors="replace") if path.exists() else ""
+    for line in text.split("\n"):
+        try:
+            entry = json.loads(line)
+        except ValueError:
+            continue  # cut short by a kill or a full disk
+        journal.entries[entry["type"]].append(entry)
+    if journal.header.get("version", SPOOL_VERSION) != SPOOL_VERSION:
+        raise UserError(f"{path} was written by another version of the recorder")
+    return journal
+
+
+def _spans(journal: Journal) -> list[tuple[int, int, str]]:
+    exe, cwd = journal.header.get("exe", ""), journal.header.get("cwd", "")
+    return [
+        (start, end, str(Path(cwd, path)) if "/" in path else path or exe)
+        for entry in journal.entries["libraries"]
+        for path, start, end in entry["loaded"]
+    ]
+
+
+def describe_process(journal: Journal, origin: int) -> Process:
+    entries, header = journal.entries, journal.header
+    variables = entries["environment"][-1]["variables"] if entries["environment"] else []
+    platforms = {(e["name"], e["version"], e["library"]): None for e in entries["platform"]}
+    openings = {(e["name"], journal.library_at(e["caller"])[0]): None for e in entries["dlopen"]}
+    process = Process(
+        pid=journal.pid,
+        name=header.get("name", ""),
+        start=journal.start - origin,
+        exe=header.get("exe", ""),
+        cwd=header.get("cwd", ""),
+        environment=dict(variable.partition("=")[::2] for variable in variables),
+        libraries=list(dict.fromkeys(span[2] for span in _spans(journal))),
+        openings=[Opening(*opening) for opening in openings],
+        link_errors=list(dict.fromkeys(entry["message"] for entry in entries["dlerror"])),
+        drivers={entry["library"]: entry["platforms"] for entry in entries["driver"]},
+        platforms=[Platform(*platform) for platform in platforms],
+        unhooked=sorted({entry["library"] for entry in entries["unhooked"]}),
+        unrecorded_functions=sorted({entry["name"] for entry in entries["unrecorded_function"]}),
+    )
+    for marker in journal.path.parent.glob(f"{journal.path.stem}.*.stopped"):
+        _, time, error, _ = marker.name.split(".")
+        process.stopped_at, process.stop_reason = int(time) - origin, os.strerror(int(error))
+    return process

@@ -1,0 +1,152 @@
+"""Everything in a recording that is not a table. Times are nanoseconds since the run began.
+
+This is part of the saved format: a new field needs a default.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+DeviceType = Literal["gpu", "cpu", "other"]
+
+
+class Calibration(Struct):
+    """How much longer a profiled kernel reads than it occupies the device when unwatched."""
+
+    alone_ns: Count
+    queued_ns: Count  # when it starts right behind another
+    error_ns: Count
+    event_cost_ns: Count  # what one profiled event costs the program
+
+
+class Device(Struct):
+    name: str
+    type: DeviceType
+    api: str = "opencl"
+    platform: str = ""
+    vendor: str = ""
+    driver_version: str = ""
+    library: str = ""
+    index: Count = 0  # among its platform's devices
+    pci: str = ""
+    compute_units: Count = 0
+    max_group_size: Count = 0
+    memory_bytes: Count = 0
+    max_allocation_bytes: Count = 0
+    shares_host_memory: bool = False
+    allocation_limit_was_read: bool = False
+    unrecorded_launches: Count = 0  # counted after the recording had to stop
+    calibration: Calibration | None = None
+
+
+class Platform(Struct):
+    name: str
+    version: str
+    library: str
+
+
+class Opening(Struct):
+    """A library that the program asked for while it ran."""
+
+    name: str
+    caller: str
+
+
+class Process(Struct):
+    """One process image: an exec or a fork starts another."""
+
+    pid: int
+    name: str
+    start: int
+    exe: str = ""
+    cwd: str = ""
+    environment: dict[str, str] = {}  # only variables that choose drivers and devices
+    libraries: list[str] = []
+    openings: list[Opening] = []
+    link_errors: list[str] = []
+    drivers: dict[str, int] = {}  # library: platforms it offered
+    platforms: list[Platform] = []
+    devices: list[Count] = []
+    unhooked: list[str] = []
+    unrecorded_functions: list[str] = []
+    stopped_at: int | None = None
+    stop_reason: str = ""
+
+
+class Thread(Struct):
+    process: Count
+    tid: int
+
+
+class Shape(Struct):
+    """A kernel with its sizes. `local_size` is empty where the driver chose."""
+
+    kernel: Count
+    global_size: list[Count] = []
+    local_size: list[Count] = []
+    preferred_multiple: Count = 0
+    largest_group: Count = 0
+
+
+class Build(Struct):
+    status: int
+    options: str = ""
+    content_hash: int = 0
+    from_binary: bool = False
+    log: str = ""
+
+
+class Frame(Struct, frozen=True):
+    module: str  # "python" for a Python frame
+    function: str | None = None
+    file: str | None = None
+    line: int | None = None
+    offset: int | None = None
+
+
+class Site(Struct):
+    """A call stack, innermost first, as indexes into the manifest's frames."""
+
+    frames: list[Count]
+
+
+class Gpu(Struct):
+    """A GPU whose load the system reports."""
+
+    name: str
+    pci: str
+    source: str
+
+
+class Mark(Struct):
+    time: int
+    name: str
+
+
+class Manifest(Struct):
+    command: list[str]
+    wall: Count
+    exit_code: int | None
+    format: int = 1
+    started_at: str = ""
+    monotonic_start: int = 0
+    exact: bool = False
+    system: dict[str, str] = {}
+    peak_host_bytes: Count = 0
+    blind_spots: list[str] = []  # why some GPU work may have gone unseen
+    notes: list[str] = []
+    functions: list[str] = []
+    processes: list[Process] = []
+    threads: list[Thread] = []
+    devices: list[Device] = []
+    kernels: list[str] = []
+    shapes: list[Shape] = []
+    builds: list[Build] = []
+    frames: list[Frame] = []
+    sites: list[Site] = []
+    gpus: list[Gpu] = []
+    marks: list[Mark] = []
+    ready_at: int | None = None
+    load_ended_at: int | None = None
+    cpu_sampling_refused: str = ""

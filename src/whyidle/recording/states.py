@@ -1,0 +1,14 @@
+from enum import IntEnum
+
+
+class State(IntEnum):
+    """What a thread was doing when sampled. The numbers are saved."""
+
+    RUNNING = 0
+    SLEEP = 1
+    FILE = 2
+    NETWORK = 3  # sockets, and waits on many descriptors
+    LOCK = 4
+    PIPE = 5  # pipes and terminals
+    CHILD = 6
+    OTHER = 7

@@ -1,0 +1,145 @@
+"""A recording's tables. docs/recording-format.md describes each column."""
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from whyidle.recording.manifest import Manifest
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+class Kind(IntEnum):
+    """What a call is, whatever its API. The names are saved."""
+
+    KERNEL = 0
+    READ = auto()
+    WRITE = auto()
+    COPY = auto()
+    FILL = auto()
+    MAP = auto()
+    UNMAP = auto()
+    MIGRATE = auto()
+    MARKER = auto()  # the last of the commands
+    FLUSH = auto()
+    FINISH = auto()
+    WAIT = auto()
+    POLL = auto()
+    USER_EVENT = auto()
+    SIGNAL = auto()
+    DISCOVER = auto()
+    CONTEXT = auto()
+    SETUP = auto()
+    RELEASE_QUEUE = auto()
+    ALLOCATE = auto()
+    RETAIN = auto()
+    FREE = auto()
+    LOAD_PROGRAM = auto()
+    BUILD = auto()
+    CREATE_KERNEL = auto()
+    RELEASE_KERNEL = auto()
+    ARGUMENT = auto()
+    SLEEP = auto()
+    COLLECT = auto()  # the recorder reading events
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+
+KIND_TYPE = pl.Enum([kind.label for kind in Kind])
+TRANSFERS = tuple(kind for kind in Kind if Kind.KERNEL < kind < Kind.MARKER)
+
+SCHEMAS = {
+    "calls": pl.Schema(
+        {
+            "start": pl.Int64(),
+            "duration": pl.Int64(),
+            "thread": pl.Int32(),
+            "function": pl.Int16(),
+            "kind": KIND_TYPE,
+            "queue": pl.Int32(),
+            "device": pl.Int16(),
+            "subject": pl.Int32(),
+            "amount": pl.Int64(),
+            "error": pl.Int32(),
+            "site": pl.Int32(),
+            "blocking": pl.Boolean(),
+            "nested": pl.Boolean(),
+            "chosen": pl.Boolean(),
+            "unfinished": pl.Boolean(),
+        }
+    ),
+    "queues": pl.Schema({"process": pl.Int32(), "device": pl.Int16(), "in_order": pl.Boolean()}),
+    **{
+        name: pl.Schema(dict.fromkeys(columns.split(), pl.Int64()))
+        for name, columns in {
+            "timings": "call queued submitted started ended",
+            "waits": "call on",
+            "memory": "time device change",
+            "cpu_clocks": "time thread cpu",
+            "thread_states": "time tid state",
+            "usage": "time cpu system_cpu resident_bytes read_bytes",
+            "gpu_samples": "time gpu load_percent milliwatts used_bytes processes",
+            "cpu_samples": "time tid frame weight",
+        }.items()
+    },
+}
+
+
+class Calls:
+    """The calls table as arrays, in order of start."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        self.start: Ints = table["start"].to_numpy()
+        self.duration: Ints = table["duration"].to_numpy()
+        self.end: Ints = self.start + self.duration
+        self.thread: Ints = table["thread"].to_numpy()
+        self.function: Ints = table["function"].to_numpy()
+        self.kind: Ints = table["kind"].to_physical().to_numpy()
+        self.queue: Ints = table["queue"].to_numpy()
+        self.device: Ints = table["device"].to_numpy()
+        self.subject: Ints = table["subject"].to_numpy()
+        self.amount: Ints = table["amount"].to_numpy()
+        self.error: Ints = table["error"].to_numpy()
+        self.site: Ints = table["site"].to_numpy()
+        self.blocking: Mask = table["blocking"].to_numpy()
+        self.nested: Mask = table["nested"].to_numpy()
+        self.chosen: Mask = table["chosen"].to_numpy()
+        self.unfinished: Mask = table["unfinished"].to_numpy()
+        self.succeeded: Mask = (self.error == 0) & ~self.unfinished
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def of_kind(self, *kinds: Kind) -> Mask:
+        wanted = np.zeros(len(Kind), bool)
+        wanted[list(kinds)] = True
+        return wanted[self.kind]
+
+
+@dataclass
+class Recording:
+    manifest: Manifest
+    tables: dict[str, pl.DataFrame]
+
+    def __post_init__(self) -> None:
+        for name, schema in SCHEMAS.items():
+            self.tables.setdefault(name, pl.DataFrame(schema=schema))
+
+    @cached_property
+    def calls(self) -> Calls:
+        return Calls(self.tables["calls"])
+
+    def column(self, table: str, name: str) -> Ints:
+        return self.tables[table][name].to_numpy()
+
+    def kernel_of_shape(self) -> Ints:
+        """Indexed by shape. A last entry of -1 serves the shape -1."""
+        return np.array([shape.kernel for shape in self.manifest.shapes] + [-1], np.int64)

@@ -1,0 +1,26 @@
+from whyidle.ledger.analysis import Analysis, Verdict
+from whyidle.ledger.causes import Cause
+from whyidle.units import show_count, show_time
+
+
+def headline(analysis: Analysis) -> str:
+    main, verdict = analysis.main, analysis.verdict
+    length = show_time(analysis.window.length)
+    if not main:
+        if verdict == Verdict.NOT_USED:
+            return f"GPU not used: no kernel ran in {length}"
+        return f"GPU not observed: {analysis.manifest.blind_spots[0]}"
+    name = main.device.name
+    launches = show_count(main.launch_count, "kernel")
+    untimed = main.ledger[Cause.UNKNOWN] > main.ledger[Cause.KERNEL]
+    ran = f"ran kernels for {main.share(Cause.KERNEL):.0%} of {length}"
+    if verdict == Verdict.NOT_OBSERVED:
+        return f"GPU not observed: {name} ran {launches}, but whyidle could not time the run"
+    if verdict == Verdict.CPU_DEVICE:
+        return f"No GPU used: the CPU device {name} " + (f"ran {launches}" if untimed else ran)
+    judged = analysis.judged
+    if verdict == Verdict.BUSY and judged and judged.window != main.window:
+        part = "its steady state" if analysis.steady else "the time after --ready"
+        share = f"{judged.share(Cause.KERNEL):.0%} of {part}"
+        return f"GPU busy: {name} ran kernels for {share}, {show_time(judged.window.length)} of {length}"
+    return f"GPU {verdict}: {name} {ran}"

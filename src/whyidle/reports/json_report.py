@@ -1,0 +1,118 @@
+"""`report --json`. docs/json.md describes it. Keys may be added, and never changed."""
+
+from typing import Any
+
+from whyidle.findings.cpu_profile import functions_during
+from whyidle.findings.diagnosis import Diagnosis
+from whyidle.findings.finding import Finding
+from whyidle.findings.gaps import recurring_gaps
+from whyidle.ledger.account import Account
+from whyidle.ledger.analysis import Analysis
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import Window
+from whyidle.ledger.readings import readings_of
+from whyidle.recording.manifest import Frame
+from whyidle.reports.caveats import caveats
+from whyidle.reports.headline import headline
+from whyidle.units import SECOND
+
+Json = dict[str, Any]
+
+
+def render(diagnosis: Diagnosis) -> Json:
+    analysis, manifest = diagnosis.analysis, diagnosis.analysis.manifest
+    return {
+        "schema": 1,
+        "verdict": analysis.verdict.value,
+        "headline": headline(analysis),
+        "command": manifest.command,
+        "exit_code": manifest.exit_code,
+        "wall_s": _seconds(analysis.window.length),
+        **_window(analysis.window),
+        "exact": manifest.exact,
+        "recording_cost_s": _seconds(analysis.recording_cost),
+        "peak_host_bytes": manifest.peak_host_bytes,
+        "devices": [_device(analysis, account) for account in analysis.accounts],
+        "findings": [finding_json(finding) for finding in diagnosis.findings],
+        "blind_spots": manifest.blind_spots,
+        "notes": caveats(analysis),
+        "cpu_sampling_refused": manifest.cpu_sampling_refused or None,
+        "system": manifest.system,
+    }
+
+
+def _seconds(nanoseconds: float | None) -> float | None:
+    return None if nanoseconds is None else nanoseconds / SECOND
+
+
+def _window(window: Window) -> Json:
+    return {"start_s": _seconds(window.start), "end_s": _seconds(window.end)}
+
+
+def _by_cause(values: dict[Cause, int]) -> Json:
+    return {cause.label: _seconds(value) for cause, value in values.items()}
+
+
+def _ledger(account: Account) -> Json:
+    readings = readings_of(account)
+    return {
+        "launches": account.launch_count,
+        "ledger_s": _by_cause(account.ledger),
+        "ledger_error_s": _by_cause(account.errors),
+        "readings": readings and vars(readings),
+    }
+
+
+def _device(analysis: Analysis, account: Account) -> Json:
+    device, steady = account.device, analysis.steady_state(account)
+    return {
+        "name": device.name,
+        "type": device.type,
+        "api": device.api,
+        "platform": device.platform,
+        "driver_version": device.driver_version,
+        "launches_exact": True,
+        **_ledger(account),
+        "steady_state": steady and _window(steady.window) | _ledger(steady),
+        "peak_memory_bytes": account.peak_memory,
+        "memory_bytes": device.memory_bytes,
+        "event_inflation_s": device.calibration and _seconds(device.calibration.alone_ns),
+        "kernels": [
+            {"name": k.name, "launches": k.launches, "timed": k.timed, "total_s": _seconds(k.total)}
+            for k in account.kernel_table
+        ],
+        "transfers": [
+            {"kind": t.kind.label, "count": t.count, "bytes": t.size, "total_s": _seconds(t.total)}
+            for t in account.transfer_table
+        ],
+        "gaps": [
+            {
+                "after": gap.after,
+                "before": gap.before,
+                "count": gap.count,
+                "total_s": _seconds(gap.total),
+                "cause": gap.cause.label,
+            }
+            for gap in recurring_gaps(steady or account)
+        ],
+        "cpu_while_idle": [
+            {"module": f.frame.module, "function": f.frame.function, "share": f.share}
+            for f in functions_during(account.recording, (steady or account).idle)
+        ],
+    }
+
+
+def _frame(frame: Frame) -> Json:
+    return {key: getattr(frame, key) for key in ("module", "function", "file", "line", "offset")}
+
+
+def finding_json(finding: Finding) -> Json:
+    return {
+        "rule": finding.rule,
+        "title": finding.title,
+        "cost_s": _seconds(finding.cost),
+        "evidence": f"{finding.evidence}\n{finding.excerpt}".strip(),
+        "fix": f"{finding.fix}\n{finding.command}".strip(),
+        "command": finding.command or None,
+        "where": [_frame(frame) for frame in finding.where],
+    }

@@ -1,0 +1,57 @@
+"""Lines for a terminal."""
+
+import os
+import textwrap
+from typing import TextIO
+
+from whyidle.reports.text import printable
+
+_WIDEST = 100
+
+
+class Page:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream, self._lines = stream, [""]
+        is_terminal = stream.isatty()
+        self._styled = is_terminal and "NO_COLOR" not in os.environ and os.getenv("TERM") != "dumb"
+        columns = os.get_terminal_size(stream.fileno()).columns if is_terminal else 0
+        self.width = max(40, min(columns or _WIDEST, _WIDEST))
+        self.has_unicode = (stream.encoding or "").lower().startswith("utf")
+
+    def line(self, text: str, bold: bool = False) -> None:
+        """Never wrapped, so that a command can be copied."""
+        text = printable(text).rstrip()
+        self._lines.append(f"\x1b[1m{text}\x1b[0m" if bold and self._styled else text)
+
+    def paragraph(self, text: str, indent: str = "", bold: bool = False) -> None:
+        for line in textwrap.wrap(
+            printable(text),
+            self.width,
+            initial_indent=indent,
+            subsequent_indent=" " * len(indent),
+            break_long_words=False,
+            break_on_hyphens=False,
+        ):
+            self.line(line, bold)
+
+    def table(self, rows: list[list[str]], left: tuple[int, ...] = (0,)) -> None:
+        """The columns in `left` are aligned left, and the rest right."""
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            cells = (
+                cell.ljust(width) if index in left else cell.rjust(width)
+                for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+            )
+            self.line("  " + "  ".join(cells))
+
+    def gap(self) -> None:
+        if self._lines[-1]:
+            self._lines.append("")
+
+    def show(self) -> None:
+        text = "\n".join(self._lines).strip("\n") + "\n"
+        if not self.has_unicode:
+            text = text.replace("µ", "u").replace("×", "x").replace("±", "+-")
+            text = text.encode("ascii", "backslashreplace").decode()
+        self._stream.write(text)
+        self._stream.flush()

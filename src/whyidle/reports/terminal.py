@@ -1,0 +1,198 @@
+"""The report that follows a run: the verdict, the ledger and the findings first."""
+
+import shlex
+from pathlib import Path
+
+from whyidle.findings.cpu_profile import functions_during
+from whyidle.findings.diagnosis import Diagnosis
+from whyidle.findings.finding import Finding
+from whyidle.findings.gaps import recurring_gaps
+from whyidle.findings.places import describe, places_of
+from whyidle.ledger.account import Account
+from whyidle.ledger.analysis import Analysis, Verdict
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.readings import readings_of
+from whyidle.recording.tables import Kind
+from whyidle.reports.caveats import caveats
+from whyidle.reports.headline import headline
+from whyidle.reports.page import Page
+from whyidle.reports.text import shortened
+from whyidle.units import show_bytes, show_count, show_time
+
+_BAR_WIDTH = 28
+_SMALLEST_SHARE = 0.005
+_BRIEF_ROWS, _BRIEF_FINDINGS = 3, 3
+
+
+def render(diagnosis: Diagnosis, page: Page, saved_as: Path | None, brief: bool) -> None:
+    analysis, rows = diagnosis.analysis, _BRIEF_ROWS if brief else 20
+    page.line(headline(analysis), bold=True)
+    if analysis.main:
+        _ledger(page, analysis.main)
+        _steady_state(page, analysis)
+    findings = diagnosis.findings[: _BRIEF_FINDINGS if brief else None]
+    for number, finding in enumerate(findings, 1):
+        render_finding(page, finding, f"{number}. ")
+    if more := diagnosis.findings[len(findings) :]:
+        page.gap()
+        page.paragraph(f"Also found: {', '.join(finding.rule for finding in more)}.")
+    for account in analysis.accounts:
+        if account is not analysis.main and account.launch_count:
+            page.gap()
+            share = f"{account.share(Cause.KERNEL):.0%}"
+            page.line(f"Also used: {account.device.name} ran kernels for {share}", bold=True)
+            if brief:
+                continue
+            _ledger(page, account)
+        _tables(page, account, rows)
+    if analysis.judged and not brief:
+        _gaps(page, analysis.judged)
+        _cpu(page, analysis.judged)
+    _footer(page, diagnosis, saved_as)
+
+
+def _bar(page: Page, share: float) -> str:
+    whole, eighths = divmod(round(share * _BAR_WIDTH * 8), 8)
+    return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip() if page.has_unicode else "#" * whole
+
+
+def _with_error(account: Account, cause: Cause) -> str:
+    error = account.errors[cause] / max(account.window.length, 1)
+    return f" ± {100 * error:.0f}" if error >= _SMALLEST_SHARE else ""
+
+
+def _ledger(page: Page, account: Account) -> None:
+    shown = [c for c in Cause if c == Cause.KERNEL or account.share(c) >= _SMALLEST_SHARE]
+    shown.sort(key=lambda cause: (cause != Cause.KERNEL, -account.ledger[cause]))
+    rows = [
+        [
+            cause.label,
+            _bar(page, account.share(cause)),
+            show_time(account.ledger[cause]),
+            f"{account.share(cause):.0%}",
+            _with_error(account, cause).strip(),
+            shortened(_place(account, cause), 48),
+        ]
+        for cause in shown
+    ]
+    page.gap()
+    page.table(rows, left=(0, 1, 4, 5))
+
+
+def _place(account: Account, cause: Cause) -> str:
+    """The line that most of this cause's time lies at or after."""
+    own = account.idle.where(account.idle.cause == cause)
+    placed, calls = own.where(own.call >= 0), account.recording.calls
+    if cause == Cause.HOST_COMPUTE and own.total > 2 * placed.total:
+        return "mostly before the first call to a driver"
+    inside = placed.start < calls.end[placed.call]
+    is_inside = 2 * placed.where(inside).total > placed.total
+    placed = placed.where(inside == is_inside)
+    places = places_of(account.recording, placed.call, placed.length)
+    if not places or own.total > 2 * placed.total:
+        return ""
+    asleep = is_inside and (calls.kind[placed.call] == Kind.SLEEP).all()
+    return f"{'asleep at' if asleep else 'at' if is_inside else 'after'} {describe(places[0])}"
+
+
+def _steady_state(page: Page, analysis: Analysis) -> None:
+    sentences = []
+    if steady := analysis.steady:
+        warm_up = show_time(steady.window.start - analysis.window.start)
+        share = f"{steady.share(Cause.KERNEL):.0%}{_with_error(steady, Cause.KERNEL)}"
+        length = show_time(steady.window.length)
+        sentences.append(f"After {warm_up} of warm-up, kernels filled {share} of {length}.")
+    if analysis.judged and (readings := readings_of(analysis.judged)):
+        parts = [] if readings.load_percent is None else [f"{readings.load_percent:.0f}% load"]
+        parts += [] if readings.watts is None else [f"{readings.watts:.0f} W"]
+        sentences += [f"{readings.source} read {' and '.join(parts)}."] if parts else []
+    page.gap()
+    page.paragraph(" ".join(sentences))
+
+
+def render_finding(page: Page, finding: Finding, bullet: str) -> None:
+    indent = " " * len(bullet)
+    cost = "" if finding.cost is None else f" (up to {show_time(finding.cost)})"
+    page.gap()
+    page.paragraph(f"{finding.title}{cost} [{finding.rule}]", bullet, bold=True)
+    page.paragraph(finding.evidence, indent)
+    for line in finding.excerpt.strip().splitlines()[:6]:
+        page.line(f"{indent}| {shortened(line, 160)}")
+    if finding.where:
+        page.paragraph(f"Where: {'; '.join(map(describe, finding.where[:3]))}", indent)
+    page.paragraph(f"Fix: {finding.fix}", indent)
+    if finding.command:
+        page.line(f"{indent}  {finding.command}")
+
+
+def _time(total: int | None, count: int = 1) -> str:
+    return "unknown" if total is None else show_time(total / count)
+
+
+def _tables(page: Page, account: Account, most: int) -> None:
+    kernels = [
+        [
+            shortened(row.name, 44),
+            f"{row.launches:,}",
+            f"{row.timed:,}",
+            _time(row.total),
+            _time(row.total, row.launches),
+        ]
+        for row in account.kernel_table[:most]
+    ]
+    if kernels:
+        page.gap()
+        page.table([["Kernel", "launches", "timed", "total", "each"], *kernels])
+    if (left_out := len(account.kernel_table) - most) > 0:
+        page.line(f"  and {show_count(left_out, 'more kernel')}")
+    transfers = [
+        [row.kind.label, f"{row.count:,}", show_bytes(row.size), _time(row.total)]
+        for row in account.transfer_table[:most]
+    ]
+    if transfers:
+        page.gap()
+        page.table([["Transfer", "count", "size", "total"], *transfers])
+
+
+def _gaps(page: Page, account: Account) -> None:
+    rows = [
+        [
+            f"after {shortened(gap.after, 30)}, before {shortened(gap.before, 30)}:",
+            f"{gap.count:,} × {show_time(gap.total / gap.count)}",
+            gap.cause.label,
+        ]
+        for gap in recurring_gaps(account)
+    ]
+    if rows:
+        page.gap()
+        page.table([["Recurring gap", "", "mostly"], *rows], left=(0, 2))
+
+
+def _cpu(page: Page, account: Account) -> None:
+    page.gap()
+    if refusal := account.recording.manifest.cpu_sampling_refused:
+        page.paragraph(f"The CPU was not sampled: {refusal}.")
+    elif functions := functions_during(account.recording, account.idle):
+        rows = [[shortened(describe(f.frame), 70), f"{f.share:.0%}"] for f in functions]
+        page.table([["On the CPU while the device idled", ""], *rows])
+
+
+def _footer(page: Page, diagnosis: Diagnosis, saved_as: Path | None) -> None:
+    analysis, manifest = diagnosis.analysis, diagnosis.analysis.manifest
+    page.gap()
+    shown_above = analysis.verdict == Verdict.NOT_OBSERVED and not analysis.main
+    for note in caveats(analysis)[shown_above:]:
+        page.paragraph(note)
+    if manifest.exit_code is None:
+        page.line("The program had not ended by itself, and whyidle stopped it.")
+    elif manifest.exit_code:
+        page.line(f"The program failed with exit code {manifest.exit_code}.")
+    if analysis.main:
+        device, host = show_bytes(analysis.main.peak_memory), show_bytes(manifest.peak_host_bytes)
+        cost = analysis.recording_cost / manifest.wall
+        about = "under 0.1%" if cost < 0.001 else f"about {cost:.1%}"
+        about += f" ({show_time(analysis.recording_cost)}), with --exact" if manifest.exact else ""
+        page.paragraph(f"Peak memory: {device} on the device, {host} on the host.")
+        page.paragraph(f"Recording cost: {about}.")
+    if saved_as:
+        page.line(f"More: whyidle report {shlex.quote(str(saved_as))}")

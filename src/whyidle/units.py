@@ -1,0 +1,27 @@
+"""Time is whole nanoseconds everywhere, until it is shown."""
+
+MICROSECOND = 1_000
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+
+
+def show_time(nanoseconds: float) -> str:
+    for unit, name in ((SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs")):
+        if nanoseconds >= 0.9995 * unit:
+            return f"{_three_digits(nanoseconds / unit)} {name}"
+    return f"{nanoseconds:.0f} ns" if nanoseconds >= 0.5 else "0 s"
+
+
+def show_bytes(count: float) -> str:
+    for power, name in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 1 << power:
+            return f"{_three_digits(count / (1 << power))} {name}"
+    return f"{count:.0f} B"
+
+
+def show_count(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.3g}"

@@ -1,0 +1,158 @@
+"""Builds the test programs, and runs whyidle on them as a user would."""
+
+import ctypes.util
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from whyidle.recording import archive
+
+TESTS = Path(__file__).parent
+WHYIDLE = [sys.executable, "-m", "whyidle"]
+CUDA_HEADERS = "-idirafter/usr/local/cuda/include"
+
+# Each hides the others, so that platform 0 is the one meant.
+REAL_DRIVERS = {
+    "pocl": {"OCL_ICD_VENDORS": "/etc/OpenCL/vendors/pocl.icd"},
+    "oclgrind": {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so"},
+    "rusticl": {
+        "OCL_ICD_VENDORS": "/etc/OpenCL/vendors/rusticl.icd",
+        "RUSTICL_ENABLE": "llvmpipe",
+        "LP_CL": "1",
+    },
+    "gpu": {"OCL_ICD_FILENAMES": "libnvidia-opencl.so.1", "TEST_PLATFORM": "NVIDIA"},
+}
+HAS_GPU = Path("/dev/nvidiactl").exists() and bool(ctypes.util.find_library("nvidia-opencl"))
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
+GPU = pytest.param("gpu", marks=needs_gpu)
+
+
+class Builder:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def compile(self, name, *arguments, compiler="gcc"):
+        path = self.folder / name
+        if not path.exists():
+            flags = ["-O1", "-g", "-Wall", "-Werror", CUDA_HEADERS]
+            subprocess.run([compiler, *flags, "-o", path, *arguments], check=True)
+        return path
+
+    def program(self, name, *flags, called=None):
+        source = TESTS / "programs" / f"{name}.c"
+        return self.compile(called or name, source, *flags, "-lOpenCL", "-pthread")
+
+    def library(self, name, source="int unused;"):
+        (self.folder / f"{name}.c").write_text(source)
+        return self.compile(name, "-shared", "-fPIC", self.folder / f"{name}.c")
+
+    def driver(self):
+        sources = sorted((TESTS / "driver").glob("*.c"))
+        flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", "-fvisibility=hidden"]
+        return self.compile("libtest-opencl.so", *flags, *sources)
+
+
+@dataclass
+class Run:
+    path: Path
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def recording(self):
+        return archive.load(self.path)
+
+    def report(self, start=None, end=None):
+        return report_on(self.path, start, end)
+
+    def loop(self):
+        """What a program said of its loop, and the first device's report on that part alone."""
+        truth = json.loads(self.stdout.splitlines()[-1])
+        origin = self.recording.manifest.monotonic_start / 1e9
+        return truth, self.report(truth["start"] - origin, truth["end"] - origin)["devices"][0]
+
+
+def report_on(path, start=None, end=None):
+    from whyidle.cli.report import diagnose_file
+    from whyidle.reports import json_report
+
+    report = json_report.render(diagnose_file(path, start or 0, end or float("inf")))
+    for device in report["devices"]:
+        assert min(device["ledger_s"].values()) >= 0
+        assert sum(device["ledger_s"].values()) == pytest.approx(report["wall_s"], rel=1e-6)
+    return json.loads(json.dumps(report, allow_nan=False))
+
+
+class Bench:
+    """A folder to work in, and the environment that picks a driver."""
+
+    def __init__(self, folder, builder):
+        self.folder, self.builder = folder, builder
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("OCL_ICD_")}
+        self.env["XDG_CACHE_HOME"] = str(folder / "cache")
+        self.env["POCL_CACHE_DIR"] = str(builder.folder / "pocl-cache")
+        self.runs = 0
+        self.use("test")
+
+    def use(self, driver, **settings):
+        """Settings are the test driver's: see driver/driver.h."""
+        self.env.pop("OCL_ICD_VENDORS", None)
+        if driver == "test":
+            vendors = self.folder / "vendors"
+            vendors.mkdir(exist_ok=True)
+            (vendors / "test.icd").write_text(f"{self.builder.driver()}\n")
+            self.env["OCL_ICD_VENDORS"] = str(vendors)
+            self.env["TEST_DRIVER_TRUTH"] = str(self.folder / "truth")
+        else:
+            self.env |= REAL_DRIVERS[driver]
+            if driver == "pocl" and HAS_GPU:  # the CUDA toolkit's loader wants a folder
+                self.env |= {"OCL_ICD_FILENAMES": "libpocl.so.2", "TEST_PLATFORM": "Portable"}
+        self.env |= {f"TEST_DRIVER_{k.upper()}": str(v) for k, v in settings.items()}
+        return self
+
+    def command(self, words):
+        """ "planted:sleeps" stands for a scenario of a test program."""
+        name, colon, scenario = str(words[0]).partition(":")
+        head = [self.builder.program(name), scenario] if colon else words[:1]
+        return [str(word) for word in (*head, *words[1:])]
+
+    def plain(self, *words, **options):
+        options = {"cwd": self.folder, "env": self.env, "input": "", "errors": "replace"} | options
+        return subprocess.run(self.command(words), capture_output=True, **options)
+
+    def whyidle(self, *words, **options):
+        result = self.plain(*WHYIDLE, *words, **options)
+        assert "Traceback" not in result.stderr, result.stderr
+        return result
+
+    def run(self, *words, flags=(), code=0, **options):
+        self.runs += 1
+        path = self.folder / f"{self.runs}.whyidle"
+        result = self.whyidle("run", "-o", path, *flags, "--", *self.command(words), **options)
+        assert result.returncode == code, result.stderr
+        return Run(path, result.returncode, result.stdout, result.stderr)
+
+    def start(self, *words, flags=(), **options):
+        """whyidle, still running, in a process group of its own."""
+        command = [*WHYIDLE, "run", "-o", "live.whyidle", *flags, "--", *self.command(words)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            command, cwd=self.folder, env=self.env, start_new_session=True, **pipes | options
+        )
+
+    def driver_truth(self):
+        return json.loads((self.folder / "truth").read_text().splitlines()[0])
+
+
+def launches(report):
+    return sum(device["launches"] for device in report["devices"])
+
+
+def rules(report):
+    return [finding["rule"] for finding in report["findings"]]

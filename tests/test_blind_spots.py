@@ -1,0 +1,76 @@
+"""What whyidle cannot watch is `not-observed`, with the reason, and never `not-used`."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+
+def reason(run):
+    report = run.report()
+    assert report["verdict"] == "not-observed"
+    assert report["blind_spots"][0] in run.stderr
+    return report["blind_spots"][0]
+
+
+@pytest.fixture
+def static_program(builder):
+    source = builder.folder / "static.c"
+    source.write_text(
+        "#include <unistd.h>\nint main(int n, char **v) { return usleep(n / 2 * 4e5); }"
+    )
+    return builder.compile("static", "-static", source)
+
+
+def test_a_watched_program_with_no_kernel_is_not_used(bench, static_program):
+    report = bench.run("sh", "-c", f"{static_program}; sleep 0.2").report()
+    assert (report["verdict"], report["devices"]) == ("not-used", [])
+
+
+def test_static_program(bench, static_program):
+    assert "statically linked" in reason(bench.run(static_program))
+    assert "statically linked" in reason(bench.run("sh", "-c", f"{static_program} long; true"))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root to make a setuid program")
+def test_setuid_program(bench):
+    program = bench.folder / "privileged"
+    shutil.copy("/bin/sleep", program)
+    os.chown(program, 65534, 65534)
+    program.chmod(0o4755)
+    assert "setuid" in reason(bench.run(program, "0.1"))
+
+
+def test_cleared_environment(bench):
+    command = ["env", "-u", "LD_PRELOAD", *bench.command(["planted:sleeps", 0.2])]
+    assert "planted ran without the recorder" in reason(bench.run(*command))
+
+
+def test_client_that_starts_work_elsewhere(bench):
+    shutil.copy("/bin/true", bench.folder / "docker")
+    assert "docker starts its work elsewhere" in reason(bench.run("./docker", "run", "image"))
+
+
+@pytest.mark.parametrize(
+    ("library", "api"),
+    [
+        ("libamdhip64.so.6", "HIP"),
+        ("libvulkan.so.1", "Vulkan"),
+        ("libze_loader.so.1", "Level Zero"),
+    ],
+)
+def test_other_api(bench, library, api):
+    script = f"import ctypes; ctypes.CDLL('{bench.builder.library(library)}')"
+    assert api in reason(bench.run(sys.executable, "-c", script))
+
+
+def test_driver_linked_with_no_loader(bench):
+    flags = ["-Wl,--no-as-needed,-rpath,/usr/lib/oclgrind", "/usr/lib/oclgrind/liboclgrind-rt.so"]
+    run = bench.run(bench.builder.program("surface", *flags, called="no-loader"), "counts")
+    assert run.stdout == "done\n"
+    assert "no OpenCL loader" in reason(run)
+
+
+def test_work_left_in_the_background(bench):
+    assert "background" in reason(bench.run("sh", "-c", "sleep 2 >/dev/null 2>&1 & sleep 0.1"))
