@@ -66,8 +66,9 @@ def test_other_api(bench, library, api):
 
 
 def test_driver_linked_with_no_loader(bench):
-    flags = ["-Wl,--no-as-needed,-rpath,/usr/lib/oclgrind", "/usr/lib/oclgrind/liboclgrind-rt.so"]
-    run = bench.run(bench.builder.program("surface", *flags, called="no-loader"), "counts")
+    (bench.folder / "libOpenCL.so.1").symlink_to("/usr/lib/oclgrind/liboclgrind-rt.so")
+    bench.env["LD_LIBRARY_PATH"] = str(bench.folder)
+    run = bench.run("surface:counts")
     assert run.stdout == "done\n"
     assert "no OpenCL loader" in reason(run)
 

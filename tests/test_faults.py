@@ -70,8 +70,8 @@ def test_no_room_at_all_is_not_taken_for_no_use(bench):
     assert run.report()["verdict"] == "not-observed"
 
 
-@pytest.mark.parametrize("size", ["18m", "64k"])
-def test_a_full_disk_stops_the_recording_not_the_program(bench, size):
+@pytest.mark.parametrize(("size", "counted"), [("18m", 300000), ("64k", 0)])
+def test_a_full_disk_stops_the_recording_not_the_program(bench, size, counted):
     (bench.folder / "small").mkdir()
     mount = f'mount -t tmpfs -o size={size} none small && TMPDIR=small exec "$@"'
     confined = ["unshare", "-rm", "sh", "-c", mount, "sh"]
@@ -82,8 +82,9 @@ def test_a_full_disk_stops_the_recording_not_the_program(bench, size):
     assert (result.returncode, result.stdout) == (0, "done\n")
     assert "No space left on device" in " ".join(result.stderr.split())
     report = report_on(bench.folder / "r.whyidle")
-    assert launches(report) == 300000
-    assert report["devices"][0]["ledger_s"]["unknown"] > 0
+    assert launches(report) == counted
+    assert report["verdict"] != "not-used"
+    assert all(device["ledger_s"]["unknown"] > 0 for device in report["devices"])
 
 
 def test_the_report_and_exit_status_survive_a_failed_save(bench):

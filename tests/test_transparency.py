@@ -12,9 +12,10 @@ from support import GPU, WHYIDLE, launches, report_on
 
 @pytest.mark.parametrize("driver", ["test", "pocl", "oclgrind", "rusticl", GPU])
 def test_opencl_answers_are_unchanged(bench, driver):
-    plain = bench.use(driver, switches=1).plain("suspicious:opencl")
+    lists = 0 if driver == "oclgrind" else 5  # Debian 12's hangs on any property list
+    plain = bench.use(driver, switches=1).plain("suspicious:opencl", lists)
     assert plain.stdout.count("\n") > 20
-    run = bench.run("suspicious:opencl", code=plain.returncode)
+    run = bench.run("suspicious:opencl", lists, code=plain.returncode)
     assert run.stdout == plain.stdout
     assert plain.stderr.splitlines()[-1] in run.stderr
     assert launches(run.report()) > 0

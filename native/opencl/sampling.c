@@ -5,8 +5,10 @@
 #include "core/clock.h"
 #include "core/support.h"
 
-/* An event costs up to 15 µs. Earning one in this time keeps the cost near 1%. */
-#define PRICE (1500 * MICROSECONDS)
+/* An event costs up to 15 µs. Earning one in this time keeps the cost under 1%. */
+#define PRICE (2 * MILLISECONDS)
+/* Most of the error comes from the few sorts whose durations vary, so they get more samples. */
+#define VARIED (10 * MICROSECONDS)
 #define LONG_COMMAND (1 * MILLISECONDS)
 #define BURST 8
 #define MOST_SAVED_UP 256
@@ -15,7 +17,8 @@
 #define LONGEST_SKIP 8192
 
 /* Credit is the time since `paid_until`, so an untimed launch only reads shared memory. */
-static _Atomic int64_t paid_until = INT64_MIN / 2, new_paid_until = INT64_MIN / 2;
+static _Atomic int64_t paid_until = INT64_MIN / 2, new_paid_until = INT64_MIN / 2,
+    varied_paid_until = INT64_MIN / 2;
 static bool time_everything;
 
 __attribute__((constructor)) static void read_mode(void) {
@@ -63,6 +66,11 @@ uint8_t sampling_decide(struct thread *thread, struct pace *pace, uint64_t time)
         return FLAG_TIMED | FLAG_CHOSEN;
     if (is_sampled(thread, time))
         return FLAG_TIMED;
+    if (PEEK(pace->spread) > (int32_t)VARIED && credit(&varied_paid_until, time) > 0 &&
+        thread_random(thread) % 16 == 0) {
+        pay(&varied_paid_until, time, 2, MOST_SAVED_UP);
+        return FLAG_TIMED;
+    }
     if (PEEK(pace->measured) || credit(&new_paid_until, time) < (int64_t)PRICE)
         return 0;
     pay(&new_paid_until, time, 1, MOST_SAVED_UP_FOR_NEW);
@@ -76,5 +84,9 @@ void sampling_learn(struct pace *pace, uint64_t duration) {
     if (duration >= LONG_COMMAND)
         left += duration / LONG_COMMAND;
     POKE(pace->long_for, (uint32_t)(left < MOST_SAVED_UP ? left : MOST_SAVED_UP));
+    int32_t capped = (int32_t)(duration < LONG_COMMAND ? duration : LONG_COMMAND);
+    int32_t mean = PEEK(pace->measured) ? PEEK(pace->mean) : capped, spread = PEEK(pace->spread);
+    POKE(pace->mean, mean + (capped - mean) / 16);
+    POKE(pace->spread, spread + (abs(capped - mean) - spread) / 16);
     POKE(pace->measured, true);
 }

@@ -7,6 +7,7 @@
 struct pace {
     atomic_bool measured;
     _Atomic uint32_t long_for; /* falls by one with each short run */
+    _Atomic int32_t mean, spread; /* running averages over short runs, in nanoseconds */
 };
 
 /* 0, or FLAG_TIMED with or without FLAG_CHOSEN. */

@@ -105,15 +105,30 @@ static void rebuilds(void) {
     }
 }
 
-/* The truth is the loop's time less that of as many kernels run back to back. */
+static double duration_of(cl_event event) {
+    cl_ulong start, end;
+    CHECK(clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL));
+    CHECK(clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL));
+    clReleaseEvent(event);
+    return (end - start) / 1e9;
+}
+
+/* The truth is the loop's time less the kernels'. A CPU driver's events give that. A GPU's
+ * overstate, so there it is the time of as many kernels run back to back. */
 static void reads_each_launch(void) {
-    begin(argument(1, 0.0001));
+    cl_device_type type;
+    cl_event event;
     double back_to_back = 0;
+    begin(argument(1, 0.0001));
+    clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL);
+    int on_cpu = type == CL_DEVICE_TYPE_CPU;
+    if (on_cpu)
+        queue = clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &status);
     TIMED(back_to_back, for (int i = 0; i < 2000; i++) launch(); finish());
     loop_start = seconds();
     LOOP {
-        TIMED(round_trips, launch(); read_back());
-        round_trips -= back_to_back / 2000;
+        TIMED(round_trips, launch_on(queue, kernel, on_cpu ? &event : NULL); read_back());
+        round_trips -= on_cpu ? duration_of(event) : back_to_back / 2000;
     }
 }
 

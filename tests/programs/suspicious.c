@@ -49,13 +49,11 @@ static void opencl(void) {
     cl_queue_properties none[] = {0}, plain[] = {CL_QUEUE_PROPERTIES, 0, 0};
     cl_queue_properties profiled[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
     cl_queue_properties invalid[] = {0x7777, 1, 0};
-    char version[64] = "";
     set_up();
     examine(clCreateCommandQueue(context, device, 0, NULL));
     examine(clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL));
-    clGetPlatformInfo(platform, CL_PLATFORM_VERSION, sizeof version, version, NULL);
     cl_queue_properties *lists[] = {NULL, none, plain, profiled, invalid};
-    for (int i = 0; i < 5; i++) {
+    for (int i = 0; i < argument(0, 5); i++) {
         cl_command_queue own = clCreateCommandQueueWithProperties(context, device, lists[i], &status);
         SHOW(status);
         examine(own);

@@ -4,13 +4,15 @@ import re
 import shutil
 from pathlib import Path
 
-from whyidle.capture.executables import is_bare_driver, why_unrecordable
+from whyidle.capture.executables import driver_defines, why_unrecordable
 from whyidle.capture.process_tree import Stranger
 from whyidle.recording.manifest import Manifest, Process
 
-_CLIENTS = frozenset(
-    ["docker", "docker-compose", "podman", "nerdctl", "ctr", "kubectl", "ssh", "srun", "sbatch", "qsub", "bsub", "systemd-run", "systemctl", "flatpak", "snap", "lxc", "incus", "machinectl"]
-)
+_CLIENTS = {
+    *("docker", "docker-compose", "podman", "nerdctl", "ctr", "kubectl", "lxc", "incus"),
+    *("ssh", "srun", "sbatch", "qsub", "bsub"),
+    *("systemd-run", "systemctl", "machinectl", "flatpak", "snap"),
+}
 _OTHER_APIS = {
     "CUDA": r"libcuda\.so",
     "HIP": r"libamdhip64\.so",
@@ -28,7 +30,8 @@ def find_blind_spots(
     if not any(process.pid == root for process in manifest.processes):
         program = manifest.command[0]
         strangers = [Stranger(Path(program).name, shutil.which(program) or "", 0), *strangers]
-    for name in _CLIENTS & {each.name for each in (*manifest.processes, *strangers)}:
+    names = {p.name for p in manifest.processes} | {stranger.name for stranger in strangers}
+    for name in sorted(names & _CLIENTS):
         spots.append(f"{name} starts its work elsewhere: run whyidle where the work runs")
     for stranger in {stranger.name[:15]: stranger for stranger in strangers}.values():
         if stranger.name not in _CLIENTS:
@@ -63,12 +66,12 @@ def _within(process: Process, saw_kernels: bool) -> list[str]:
     tried = {Path(o.name).name for o in process.openings if "libOpenCL" in o.caller}
     for path in process.libraries:
         name = Path(path).name
-        if _DRIVER.search(name) and name not in tried and is_bare_driver(path):
+        if not _DRIVER.search(name) or name in tried:
+            continue
+        if driver_defines(path, "clEnqueueNDRangeKernel"):
             spots.append(f"{process.name} uses the driver {name} directly, with no OpenCL loader")
-        elif name in tried and process.stopped_at is None and not process.link_errors:
-            spots.append(
-                f"a loader opened {name} out of the recorder's sight: try WHYIDLE_HOOK=audit"
-            )
+        elif driver_defines(path, "clGetExtensionFunctionAddress"):
+            spots.append(f"{name} was opened out of the recorder's sight: try WHYIDLE_HOOK=audit")
     return spots
 
 

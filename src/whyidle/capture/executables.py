@@ -51,8 +51,8 @@ def why_unrecordable(path: str) -> str:
     return ""
 
 
-def is_bare_driver(path: str) -> bool:
-    """Whether the library offers the OpenCL API itself and is no loader."""
+def driver_defines(path: str, function: str) -> bool:
+    """Whether the library defines this OpenCL function, and is no loader."""
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
@@ -60,7 +60,7 @@ def is_bare_driver(path: str) -> bool:
         with Path(path).open("rb") as file:
             elf: Any = ELFFile(file)
             hashes = elf.get_section_by_name(".gnu.hash") or elf.get_section_by_name(".hash")
-            symbol = hashes.get_symbol("clEnqueueNDRangeKernel") if hashes else None
+            symbol = hashes.get_symbol(function) if hashes else None
             if not symbol or symbol["st_shndx"] == "SHN_UNDEF":
                 return False
             constants = elf.get_section_by_name(".rodata")

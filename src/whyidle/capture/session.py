@@ -46,9 +46,13 @@ def record(
         return assemble(harvest, [_printable(word) for word in command], started_at, exact)
 
 
+def temporary_folder() -> Path:
+    """Not tempfile's own choice, which fails where no byte can be written."""
+    return Path(os.environ.get("TMPDIR") or "/tmp")
+
+
 def _spool_folder() -> tempfile.TemporaryDirectory[str]:
-    # Not tempfile's own choice, which fails where no byte can be written.
-    parent = os.environ.get("TMPDIR") or "/tmp"
+    parent = temporary_folder()
     try:
         return tempfile.TemporaryDirectory("", "whyidle-", parent, ignore_cleanup_errors=True)
     except OSError as error:

@@ -1,6 +1,6 @@
 import contextlib
 import sys
-import tempfile
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -80,13 +80,14 @@ def record_and_report(
 
 def _save(recording: "Recording", path: Path, force: bool) -> tuple[Path | None, str]:
     """A run may have taken days, so the temporary folder is tried before giving up."""
+    from whyidle.capture.session import temporary_folder
     from whyidle.recording import archive
 
     trouble = ""
-    for place in (lambda: path, lambda: Path(tempfile.gettempdir(), path.name)):
+    for place in (path, temporary_folder() / path.name):
         try:
-            replace = force and not trouble
-            return output_file.save(place(), lambda f: archive.save(recording, f), replace), trouble
-        except (UserError, OSError) as error:
+            write = functools.partial(archive.save, recording)
+            return output_file.save(place, write, replace=force and not trouble), trouble
+        except UserError as error:
             trouble = trouble or str(error)
     return None, trouble

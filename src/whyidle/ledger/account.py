@@ -1,5 +1,6 @@
 """One device's ledger, for any part of the run."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -135,4 +136,4 @@ class Account:
         waits = (idle.cause == Cause.HOST_WAIT) & (idle.call >= 0)
         waits[waits] = self.recording.calls.end[idle.call[waits]] <= idle.start[waits]
         period = np.quantile(np.diff(times), 0.9) if len(times) > 1 else 0
-        return _TWO_SIGMA * float((np.minimum(idle.length[waits], period) ** 2.0).sum() / 6) ** 0.5
+        return _TWO_SIGMA * math.sqrt((np.minimum(idle.length[waits], period) ** 2.0).sum() / 6)

@@ -24,7 +24,7 @@ def offsets(entered: Ints, returned: Ints, queued: Ints) -> Ints:
     middles = (entered[firsts] + np.maximum.reduceat(entered, firsts)) / 2
     base = floor[tight][0]  # floats cannot hold a clock that counts from 1970
     drift = np.interp(entered, middles[tight], floor[tight] - base)
-    return np.clip(base + drift.astype(np.int64), low, high)
+    return np.asarray(np.clip(base + drift.astype(np.int64), low, high))
 
 
 def are_plausible(queued: Ints, started: Ints, ended: Ints, longest_possible: Ints) -> Mask:

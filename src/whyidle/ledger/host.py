@@ -60,7 +60,8 @@ class Host:
 
     def explain(self, pieces: Segments, threads: Ints, device: int) -> list[Segments]:
         """Each piece is judged by its own thread, or by the whole program where that is -1."""
-        parts, unowned = [], [pieces.where(~np.isin(threads, list(self._rows_of)))]
+        parts: list[Segments] = []
+        unowned = [pieces.where(~np.isin(threads, list(self._rows_of)))]
         for thread, positions in groups(threads):
             if (rows := self._rows_of.get(thread)) is None:
                 continue

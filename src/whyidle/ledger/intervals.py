@@ -19,7 +19,7 @@ class Window(NamedTuple):
         return self.end - self.start
 
     def overlap(self, start: Ints, end: Ints) -> Ints:
-        return np.clip(end, *self) - np.clip(start, *self)
+        return np.asarray(np.clip(end, *self) - np.clip(start, *self))
 
     def holds(self, times: Ints) -> Mask:
         return (times >= self.start) & (times < self.end)
@@ -44,7 +44,7 @@ class Spans(NamedTuple):
         total = np.append(0, np.cumsum(self.end - self.start))
         begun = np.searchsorted(self.start, times, "right")
         still_to_come: Ints = np.maximum(np.append(0, self.end)[begun] - times, 0)
-        return total[begun] - still_to_come
+        return np.asarray(total[begun] - still_to_come)
 
     def covered(self, start: Ints, end: Ints) -> Ints:
         return self.covered_before(end) - self.covered_before(start)

@@ -87,7 +87,9 @@ class Schedule:
         self._measured_end = c.ended.copy()
         for index, device in enumerate(c.recording.manifest.devices):
             if known := device.calibration:
-                here = np.flatnonzero(c.timed & c.is_kernel & (c.device == index))
+                # Copies and fills within a device are kernels of the driver's.
+                as_kernel = np.isin(c.kind, (Kind.KERNEL, Kind.COPY, Kind.FILL))
+                here = np.flatnonzero(c.timed & as_kernel & (c.device == index))
                 inflation = np.where(self._had_to_queue[here], known.queued_ns, known.alone_ns)
                 read = c.ended[here] - c.started[here]
                 self._measured_end[here] -= np.minimum(inflation, read * 9 // 10)
@@ -139,7 +141,7 @@ class Schedule:
         """A wait that blocked shows how long its commands really took together. The surprise
         goes to those whose durations vary, and others of their sort make up for it."""
         ends_run, is_evidence, true_end = self._evidence()
-        run = np.cumsum(ends_run) - ends_run
+        run: Ints = np.cumsum(ends_run) - ends_run
         lasts = np.flatnonzero(ends_run)
         here = np.flatnonzero(self.estimated)
         estimates, block, own_run = self.estimates, self.estimates.block[here], run[here]

@@ -1,5 +1,6 @@
 """Compares a kernel's profiled duration with the time it takes in an unprofiled stream."""
 
+import ctypes
 import statistics
 import sys
 import time
@@ -21,6 +22,8 @@ kernel void spin(ulong turns, global uint *out) {
 _KERNEL_NS = 60 * MICROSECOND
 _LAUNCHES = 200
 _ROUNDS = 7
+_LOADER = ctypes.CDLL(cl._cl.__file__)
+_ONE_ITEM = (ctypes.c_size_t * 1)(1)
 
 
 def find_device(name: str, index: int) -> cl.Device:
@@ -48,19 +51,31 @@ class Spinner:
     def launch(self, queue: cl.CommandQueue) -> cl.Event:
         return cl.enqueue_nd_range_kernel(queue, self._kernel, (1,), None)
 
-    def stream(self, queue: cl.CommandQueue, count: int) -> tuple[int, list[cl.Event]]:
-        start = time.perf_counter_ns()
+    def stream(self, queue: cl.CommandQueue, count: int) -> list[cl.Event]:
         events = [self.launch(queue) for _ in range(count)]
         queue.finish()
-        return time.perf_counter_ns() - start, events
+        return events
 
-    def period(self, queue: cl.CommandQueue) -> float:
+    def launch_unwatched(self, queue: cl.CommandQueue) -> None:
+        """pyopencl always asks for an event, and even an unprofiled one takes device time."""
+        handles = ctypes.c_void_p(queue.int_ptr), ctypes.c_void_p(self._kernel.int_ptr)
+        _LOADER.clEnqueueNDRangeKernel(*handles, 1, None, _ONE_ITEM, None, 0, None, None)
+
+    def period(self, watched: bool) -> float:
         """The difference of two streams leaves out the time to start and to return."""
-        short = self.stream(queue, _LAUNCHES // 10)[0]
-        return (self.stream(queue, _LAUNCHES + _LAUNCHES // 10)[0] - short) / _LAUNCHES
+        queue = self.profiled if watched else self.plain
+        launch = self.launch if watched else self.launch_unwatched
+        took = []
+        for count in (_LAUNCHES // 10, _LAUNCHES // 10 + _LAUNCHES):
+            start = time.perf_counter_ns()
+            for _ in range(count):
+                launch(queue)
+            queue.finish()
+            took.append(time.perf_counter_ns() - start)
+        return (took[1] - took[0]) / _LAUNCHES
 
     def duration_alone(self, count: int) -> float:
-        return _typical([self.stream(self.profiled, 1)[1][0] for _ in range(count)])
+        return _typical([self.stream(self.profiled, 1)[0] for _ in range(count)])
 
 
 def _typical(events: list[cl.Event]) -> float:
@@ -69,7 +84,7 @@ def _typical(events: list[cl.Event]) -> float:
 
 def measure_inflation(spinner: Spinner) -> Calibration:
     spinner.duration_alone(3)
-    costs = [spinner.period(spinner.profiled) - spinner.period(spinner.plain) for _ in range(3)]
+    costs = [spinner.period(watched=True) - spinner.period(watched=False) for _ in range(3)]
     turns = 64
     for _ in range(60):
         spinner.set_turns(turns := turns * 5 // 4)
@@ -79,9 +94,9 @@ def measure_inflation(spinner: Spinner) -> Calibration:
         sys.exit("the device's timestamps do not follow its work")
     alone, queued = [], []
     for _ in range(_ROUNDS):
-        period = spinner.period(spinner.plain)
+        period = spinner.period(watched=False)
         alone.append(spinner.duration_alone(30) - period)
-        queued.append(_typical(spinner.stream(spinner.profiled, 50)[1]) - period)
+        queued.append(_typical(spinner.stream(spinner.profiled, 50)) - period)
     low, middle, high = statistics.quantiles(alone, n=4)
     return Calibration(
         alone_ns=max(0, round(middle)),

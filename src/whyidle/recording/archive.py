@@ -80,6 +80,6 @@ def _table(archive: zipfile.ZipFile, name: str) -> pl.DataFrame:
             raise DamageError(f"its {name} table has more than {_MOST_ROWS:,} rows")
         if name == "calls":  # by name, so that a later release may add kinds anywhere
             table = table.with_columns(pl.col("kind").cast(pl.String))
-        return table.select(schema.names()).cast(dict(schema)).collect().rechunk()
+        return table.select(schema.names()).cast(schema).collect().rechunk()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise DamageError(f"its {name} table cannot be read") from None

@@ -21,7 +21,7 @@ class Renumbering(dict[int, int]):
         """Unknown numbers become -1."""
         table = np.full(max(self, default=0) + 2, -1, np.int32)
         table[list(self)] = list(self.values())
-        return table[np.clip(local, -1, len(table) - 1)]
+        return np.take(table, np.clip(local, -1, len(table) - 1))
 
 
 @dataclass

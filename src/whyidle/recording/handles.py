@@ -21,7 +21,7 @@ def resolve_waits(calls: pl.DataFrame, handles: Ints, rows: Ints, events: Ints) 
     """For each event that a call names, the call that made it."""
     makers = (
         _with_handles(calls, handles)
-        .filter((Kind.MARKER.value >= _KIND) | (Kind.USER_EVENT.value == _KIND))
+        .filter((_KIND.le(Kind.MARKER.value)) | (_KIND.eq(Kind.USER_EVENT.value)))
         .select("handle", time=_END, on="row")
         .sort("time")
     )
@@ -34,8 +34,8 @@ def resolve_waits(calls: pl.DataFrame, handles: Ints, rows: Ints, events: Ints) 
 
 def memory_changes(calls: pl.DataFrame, handles: Ints) -> pl.DataFrame:
     """Bytes taken and given back. What a process still holds goes with its last call."""
-    allocates = Kind.ALLOCATE.value == _KIND
-    references = pl.when(Kind.FREE.value == _KIND).then(-1).otherwise(1).cum_sum()
+    allocates = _KIND.eq(Kind.ALLOCATE.value)
+    references = pl.when(_KIND.eq(Kind.FREE.value)).then(-1).otherwise(1).cum_sum()
     lives = (
         _with_handles(calls, handles)
         .filter(_KIND.is_between(Kind.ALLOCATE.value, Kind.FREE.value))

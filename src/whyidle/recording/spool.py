@@ -45,7 +45,7 @@ def read_spool(journals: list[Journal], catalog: Catalog) -> dict[str, pl.DataFr
         rows_before = sum(len(part) for part in parts["calls"])
         image = _Image(records, journal, process, numbers, catalog, _end_of(journal, journals))
         for name, table in image.tables(rows_before).items():
-            parts[name].append(table.cast(dict(SCHEMAS[name])))
+            parts[name].append(table.cast(SCHEMAS[name]))
     tables = {name: pl.concat(frames) for name, frames in parts.items() if frames}
     tables["queues"] = pl.DataFrame(catalog.queues, SCHEMAS["queues"], orient="row")
     return _in_time_order(tables) if "calls" in tables else tables

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from whyidle.recording.manifest import Manifest
 
-Ints = NDArray[np.int64]
+Ints = NDArray[Any]  # of any width
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 

@@ -22,5 +22,5 @@ def headline(analysis: Analysis) -> str:
     if verdict == Verdict.BUSY and judged and judged.window != main.window:
         part = "its steady state" if analysis.steady else "the time after --ready"
         share = f"{judged.share(Cause.KERNEL):.0%} of {part}"
-        return f"GPU busy: {name} ran kernels for {share}, {show_time(judged.window.length)} of {length}"
+        ran = f"ran kernels for {share} ({show_time(judged.window.length)} of {length})"
     return f"GPU {verdict}: {name} {ran}"
