@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := CMakeLists.txt pyproject.toml $(wildcard native/*/*)
 
-.PHONY: demo test lint test-programs
+.PHONY: demo test lint test-programs docs
 
 demo: .venv/installed
 	$(BIN)/whyidle demo
@@ -21,6 +21,9 @@ test-programs: .venv/installed-dev
 	scripts/install-packages programs
 	CMAKE_ARGS="-DLLAMA_CLBLAST=on -DLLAVA_BUILD=off" $(BIN)/pip install -q -e '.[programs]'
 	$(BIN)/pytest -m '' tests/test_real_programs.py
+
+docs: .venv/installed
+	$(BIN)/python scripts/rule_reference.py > docs/rules.md
 
 $(BIN)/pip:
 	scripts/install-packages base

@@ -139,7 +139,8 @@ cl_int wrap_clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint
         !driver->real.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, all, &total))
         for (cl_uint i = 0; i < total && i < MAX_DEVICES; i++)
             device_id(driver, all[i]);
-    call.record->handle = type;
+    if (call_is_recorded(&call) && !atomic_exchange(&driver->devices_listed, true))
+        journal_note("devices_listed", "library", driver->library);
     call_end(&call, status);
     return status;
 }

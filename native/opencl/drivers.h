@@ -18,6 +18,7 @@ struct driver {
     const char *library;
     struct span code;
     unsigned id;
+    atomic_bool devices_listed;
     /* Extension functions, which live outside the table. */
     _Atomic(void *) enqueue_command_buffer, create_queue_khr;
     /* What the driver answers when asked for times on a queue without profiling; 1 if unknown. */

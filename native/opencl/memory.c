@@ -11,7 +11,7 @@ static cl_mem allocated(struct call *call, struct driver *driver, cl_context con
         driver->real.clGetMemObjectInfo(memory, CL_MEM_SIZE, sizeof size, &size, NULL);
     if (bytes == OWN_SIZE)
         bytes = size;
-    if (memory && context)
+    if (context && status != CL_INVALID_CONTEXT)
         call->record->owner = device_of_context(driver, context);
     call->record->value = bytes;
     /* A failure's code takes the place of the size, and the size that of the handle. */

@@ -11,6 +11,7 @@
  *   MEMORY_MB     default 1024. The largest allocation is a quarter of it
  *   SWITCHES      1: claims to be NVIDIA's, whose profiling can be switched on and off
  *   SPINS         0: waits sleep. By default they spin, as NVIDIA's do
+ *   CRASHES, HANGS  1: when asked for its platforms
  *   TRUTH         a file that gets the true launch count and kernel time at exit */
 #pragma once
 

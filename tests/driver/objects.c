@@ -325,11 +325,17 @@ __attribute__((constructor)) static void start(void) {
     mprotect(table, sizeof *table, PROT_READ);
     platform.dispatch = table;
     const char *letters = getenv("TEST_DRIVER_DEVICES");
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && !*visible)
+        letters = "";
     for (letters = letters ? letters : "g"; *letters && device_count < 8; letters++)
         devices[device_count++] = (struct object){.dispatch = table, .letter = *letters};
 }
 
 static cl_int list_platforms(cl_uint room, void **found, cl_uint *count) {
+    if (setting("CRASHES", 0))
+        abort();
+    work_for(setting("HANGS", 0) * 1000000000000);
     if (room && found)
         found[0] = &platform;
     if (count)

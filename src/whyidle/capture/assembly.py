@@ -16,6 +16,7 @@ from whyidle.capture.process_tree import ProcessTree
 from whyidle.capture.supervisor import Outcome
 from whyidle.capture.thread_states import ThreadStates
 from whyidle.machine.calibration import calibrate
+from whyidle.machine.survey import survey
 from whyidle.machine.system import describe_system
 from whyidle.machine.telemetry import Telemetry
 from whyidle.recording.catalog import Catalog
@@ -78,6 +79,9 @@ def assemble(harvest: Harvest, command: list[str], started_at: str, exact: bool)
         device = manifest.devices[index]
         if device.type != "cpu" and launches * _WORST_INFLATION > 0.005 * manifest.wall:
             device.calibration = calibrate(device)
+    used = [manifest.devices[index] for index in np.unique(launched_on)]
+    if not any(device.is_discrete_gpu and device.platform != "Clover" for device in used):
+        manifest.setup = survey(manifest)
     strangers = harvest.tree.strangers
     manifest.blind_spots = find_blind_spots(manifest, outcome.pid, strangers, len(launched_on) > 0)
     _note_loose_ends(harvest, manifest)

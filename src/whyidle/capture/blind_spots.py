@@ -27,7 +27,8 @@ def find_blind_spots(
     manifest: Manifest, root: int, strangers: list[Stranger], saw_kernels: bool
 ) -> list[str]:
     spots = []
-    if not any(process.pid == root for process in manifest.processes):
+    never_started = not manifest.processes and manifest.exit_code == 127  # a library is missing
+    if not never_started and not any(process.pid == root for process in manifest.processes):
         program = manifest.command[0]
         strangers = [Stranger(Path(program).name, shutil.which(program) or "", 0), *strangers]
     names = {p.name for p in manifest.processes} | {stranger.name for stranger in strangers}

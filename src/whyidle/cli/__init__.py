@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from whyidle.cli import demo, report, run
+from whyidle.cli import demo, doctor, explain, report, run
 from whyidle.errors import UserError
 from whyidle.reports.text import printable
 
@@ -18,6 +18,8 @@ app = typer.Typer(
 _TAKES_COMMAND = {"allow_interspersed_args": False}
 app.command(context_settings=_TAKES_COMMAND)(run.run)
 app.command()(report.report)
+app.command()(doctor.doctor)
+app.command()(explain.explain)
 app.command(context_settings={"ignore_unknown_options": True})(demo.demo)
 
 

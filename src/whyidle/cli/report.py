@@ -45,7 +45,7 @@ def report(
 
 
 def diagnose_file(path: Path, start: float, end: float) -> "Diagnosis":
-    from whyidle.findings.diagnosis import diagnose
+    from whyidle.findings.diagnosis import Diagnosis
     from whyidle.ledger.analysis import Analysis
     from whyidle.ledger.intervals import Window
     from whyidle.recording.archive import load
@@ -57,4 +57,4 @@ def diagnose_file(path: Path, start: float, end: float) -> "Diagnosis":
     window = Window(round(min(start * SECOND, wall)), round(min(end * SECOND, wall)))
     if window.length <= 0:
         raise UserError(f"--from and --to leave nothing of {path}, which lasts {show_time(wall)}")
-    return diagnose(Analysis(recording, window))
+    return Diagnosis(Analysis(recording, window))

@@ -1,6 +1,6 @@
 import contextlib
-import sys
 import functools
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,17 +55,18 @@ def record_and_report(
     require_gpu: bool = False,
 ) -> int:
     from whyidle.capture.session import record
+    from whyidle.findings.switches import switch_variables
 
-    recording = record(command, job, exact)
+    recording = record(command, job, exact, switch_variables())
 
-    from whyidle.findings.diagnosis import diagnose
+    from whyidle.findings.diagnosis import Diagnosis
     from whyidle.ledger.analysis import Analysis
     from whyidle.reports import terminal
 
     page = Page(sys.stderr)
     saved_as, trouble = _save(recording, path, force)
     analysis = Analysis(recording)
-    terminal.render(diagnose(analysis), page, saved_as, brief=True)
+    terminal.render(Diagnosis(analysis), page, saved_as, brief=True)
     if trouble:
         page.line(f"whyidle: {trouble}")
     exit_code = recording.manifest.exit_code or 0

@@ -1,1 +1,1 @@
-"""Rules that turn a ledger into advice. Each module in `rules` is one rule."""
+"""Turns a ledger into advice. Each module in `unused` and `underused` is one rule."""

@@ -6,10 +6,11 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from whyidle.findings.places import describe
 from whyidle.ledger.intervals import union
 from whyidle.ledger.segments import Segments
 from whyidle.recording.manifest import Frame
-from whyidle.recording.tables import Ints, Recording
+from whyidle.recording.tables import Floats, Ints, Recording
 
 _FEWEST_SAMPLES = 5
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so.*)?$")
@@ -42,3 +43,19 @@ def top_functions(recording: Recording, start: Ints, end: Ints, most: int = 5) -
 
 def functions_during(recording: Recording, segments: Segments) -> list[CpuFunction]:
     return top_functions(recording, segments.start, segments.end)
+
+
+def cpu_sentence(recording: Recording, functions: list[CpuFunction]) -> str:
+    """With its leading space, or empty."""
+    if refusal := recording.manifest.cpu_sampling_refused:
+        return f" The CPU was not sampled: {refusal}."
+    named = [f"{describe(f.frame)} ({f.share:.0%})" for f in functions[:3] if f.share >= 0.05]
+    return f" The CPU ran {', '.join(named)}." if named else ""
+
+
+def used_during(recording: Recording, counter: str, segments: Segments) -> Floats:
+    """The rise of one of the whole program's usage counters over each segment."""
+    times, values = (recording.column("usage", name) for name in ("time", counter))
+    if not len(times):
+        return np.zeros(len(segments.start))
+    return np.interp(segments.end, times, values) - np.interp(segments.start, times, values)

@@ -1,16 +1,37 @@
 """Everything that a report says."""
 
-from dataclasses import dataclass, field
+from functools import cached_property
 
 from whyidle.findings.finding import Finding
+from whyidle.findings.rulebook import UNDERUSED, UNUSED, apply_rules
+from whyidle.findings.scene import Scene
+from whyidle.findings.situation import Situation
 from whyidle.ledger.analysis import Analysis
+from whyidle.ledger.intervals import Window
+from whyidle.ledger.phases import Phase, find_phases
+from whyidle.units import SECOND
 
 
-@dataclass
 class Diagnosis:
-    analysis: Analysis
-    findings: list[Finding] = field(default_factory=list)
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
 
+    @cached_property
+    def findings(self) -> list[Finding]:
+        analysis = self.analysis
+        findings = apply_rules(UNUSED, Situation(analysis))
+        if judged := analysis.judged:
+            # A program's exit is no fault, but a long stage after its last kernel may be.
+            if analysis.job.end - judged.window.end > max(SECOND, analysis.job.length / 4):
+                judged = judged.during(Window(judged.window.start, analysis.job.end))
+            findings += apply_rules(UNDERUSED, Scene(analysis, judged, is_whole_run=True))
+        return findings
 
-def diagnose(analysis: Analysis) -> Diagnosis:
-    return Diagnosis(analysis)
+    @cached_property
+    def phases(self) -> list[Phase]:
+        return find_phases(self.analysis.main) if self.analysis.main else []
+
+    def findings_in(self, phase: Phase) -> list[Finding]:
+        if phase.account.window.end <= self.analysis.job.start:
+            return []
+        return apply_rules(UNDERUSED, Scene(self.analysis, phase.account, is_whole_run=False))

@@ -23,10 +23,8 @@ class RecurringGap:
 
 def _labels(account: Account, commands: Ints) -> Ints:
     """A kind of transfer, or past the kinds, a kernel's name."""
-    c, recording = account.schedule.commands, account.recording
-    shapes = np.where(c.is_kernel[commands], recording.calls.subject[c.row[commands]], -1)
-    kernels = recording.kernel_of_shape()[shapes]
-    return np.where(kernels >= 0, kernels + len(Kind), c.kind[commands])
+    kernels = account.kernel_of(commands)
+    return np.where(kernels >= 0, kernels + len(Kind), account.schedule.commands.kind[commands])
 
 
 def recurring_gaps(account: Account, most: int = 10) -> list[RecurringGap]:

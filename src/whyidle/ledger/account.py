@@ -56,9 +56,14 @@ class Account:
     @cached_property
     def commands(self) -> Ints:
         """Those that ran in the window, as indexes into the schedule."""
+        return self.commands_and_markers[self.schedule.commands.is_work[self.commands_and_markers]]
+
+    @cached_property
+    def commands_and_markers(self) -> Ints:
         c, start = self.schedule.commands, self.schedule.start
-        inside = self.window.holds(np.minimum(start, c.wall - 1))
-        return np.flatnonzero((c.device == self.index) & c.is_work & inside)
+        return np.flatnonzero(
+            (c.device == self.index) & self.window.holds(np.minimum(start, c.wall - 1))
+        )
 
     @cached_property
     def launches(self) -> Ints:
@@ -73,6 +78,12 @@ class Account:
         reaches_end = self.window.end == self.recording.manifest.wall
         return len(self.launches) + reaches_end * self.device.unrecorded_launches
 
+    def kernel_of(self, commands: Ints) -> Ints:
+        """Indexes into the manifest's kernels, and -1 for other commands."""
+        c = self.schedule.commands
+        shapes = np.where(c.is_kernel[commands], self.recording.calls.subject[c.row[commands]], -1)
+        return self.recording.kernel_of_shape()[shapes]
+
     def time_of(self, commands: Ints) -> int | None:
         if self.schedule.unknown[commands].all():
             return None
@@ -81,9 +92,8 @@ class Account:
     @cached_property
     def kernel_table(self) -> list[KernelTotal]:
         c, names = self.schedule.commands, self.recording.manifest.kernels
-        shapes = self.recording.calls.subject[c.row[self.launches]]
         table = []
-        for kernel, positions in groups(self.recording.kernel_of_shape()[shapes]):
+        for kernel, positions in groups(self.kernel_of(self.launches)):
             own = self.launches[positions]
             name = names[kernel] if kernel >= 0 else "(unnamed)"
             table.append(KernelTotal(name, len(own), int(c.timed[own].sum()), self.time_of(own)))

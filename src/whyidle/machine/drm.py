@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from whyidle.machine.gauge import UNKNOWN, Gauge, Reading
+from whyidle.machine.hardware import PCI_VENDORS
 from whyidle.units import SECOND
 
-_VENDORS = {"0x1002": "AMD", "0x8086": "Intel"}
 _RESCAN_AFTER = 2 * SECOND
 # i915 and amdgpu count nanoseconds. xe counts cycles, beside the total that have passed.
 _COUNTER = re.compile(r"drm-(engine|cycles|total-cycles)-(?!capacity)([\w-]+):\s+(\d+)")
@@ -39,6 +39,10 @@ class DrmGauge:
             self._number("mem_info_vram_used"),
             processes,
         )
+
+    def free_bytes(self) -> int:
+        total = self._number("mem_info_vram_total")
+        return UNKNOWN if total == UNKNOWN else total - self._number("mem_info_vram_used")
 
     def _number(self, pattern: str) -> int:
         for path in self._device.glob(pattern):
@@ -96,6 +100,7 @@ def drm_gauges(root: Path = Path("/"), clock: Callable[[], int] = time.monotonic
     gauges: list[Gauge] = []
     for device in sorted(root.glob("sys/class/drm/renderD*/device")):
         with contextlib.suppress(OSError):
-            if vendor := _VENDORS.get((device / "vendor").read_text().strip()):
+            vendor = PCI_VENDORS.get((device / "vendor").read_text().strip())
+            if vendor and vendor != "NVIDIA":
                 gauges.append(DrmGauge(device, vendor, root, clock))
     return gauges

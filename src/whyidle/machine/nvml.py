@@ -26,6 +26,9 @@ class NvmlGauge:
             self._ask(lambda gpu: len(nvml.nvmlDeviceGetComputeRunningProcesses(gpu))),
         )
 
+    def free_bytes(self) -> int:
+        return self._ask(lambda gpu: self._nvml.nvmlDeviceGetMemoryInfo(gpu).free)
+
     def _ask(self, question: Callable[[Any], int]) -> int:
         try:
             return question(self._handle)

@@ -8,11 +8,10 @@ import msgspec
 import numpy as np
 
 from whyidle.recording.journal import Entry, Journal
-from whyidle.recording.manifest import Build, Device, DeviceType, Frame, Manifest, Shape, Site
+from whyidle.recording.manifest import Build, Device, Frame, Manifest, Shape, Site, device_type
 from whyidle.recording.symbols import Symbolizer
 from whyidle.recording.tables import Ints
 
-_CPU_BIT, _GPU_BIT = 2, 4
 T = TypeVar("T")
 
 
@@ -72,7 +71,8 @@ class Catalog:
             if entry["kernel"] in numbers.kernels:
                 numbers.shapes[entry["id"]] = self._shape(entry, numbers.kernels[entry["kernel"]])
         for entry in entries["build"]:
-            build = msgspec.convert(entry, Build, strict=False)
+            device = numbers.devices.get(entry.get("device", 0), -1)
+            build = msgspec.convert({**entry, "device": device}, Build, strict=False)
             key = msgspec.structs.astuple(build)
             numbers.builds[entry["id"]] = self.number(manifest.builds, build, key)
         for entry in entries["site"]:
@@ -81,9 +81,7 @@ class Catalog:
         return numbers
 
     def _device(self, entry: Entry) -> int:
-        bits = entry["type_bits"]
-        kind: DeviceType = "gpu" if bits & _GPU_BIT else "cpu" if bits & _CPU_BIT else "other"
-        facts = {**entry, "type": kind, "name": entry["name"].strip()}
+        facts = {**entry, "type": device_type(entry["type_bits"]), "name": entry["name"].strip()}
         device = msgspec.convert(facts, Device, strict=False)
         key = (device.platform, device.name, device.pci or device.index)
         return self.number(self.manifest.devices, device, key)

@@ -62,6 +62,9 @@ def check(recording: Recording) -> None:
         ),
     ):
         _within(what, indexes, 0, len(items))
+    _within("a build's device", (build.device for build in manifest.builds), -1, devices)
+    if manifest.setup:
+        _within("the surveyed process", [manifest.setup.process], -1, len(manifest.processes))
     if not calls["start"].is_sorted() or (recording.calls.end > manifest.wall).any():
         raise DamageError("its calls are out of order")
 

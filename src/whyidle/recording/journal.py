@@ -15,7 +15,7 @@ SPOOL_VERSION = 1
 # What a forked child still holds of its parent's.
 _INHERITED = (
     *("libraries", "environment", "functions", "driver", "platform"),
-    *("device", "queue", "kernel", "shape", "site"),
+    *("devices_listed", "device", "queue", "kernel", "shape", "site"),
 )
 
 Entry = dict[str, Any]
@@ -101,6 +101,7 @@ def describe_process(journal: Journal, origin: int) -> Process:
         link_errors=list(dict.fromkeys(entry["message"] for entry in entries["dlerror"])),
         drivers={entry["library"]: entry["platforms"] for entry in entries["driver"]},
         platforms=[Platform(*platform) for platform in platforms],
+        listed_drivers=[entry["library"] for entry in entries["devices_listed"]],
         unhooked=sorted({entry["library"] for entry in entries["unhooked"]}),
         unrecorded_functions=sorted({entry["name"] for entry in entries["unrecorded_function"]}),
     )

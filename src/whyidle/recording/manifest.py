@@ -11,6 +11,10 @@ Count = Annotated[int, Meta(ge=0, le=2**62)]
 DeviceType = Literal["gpu", "cpu", "other"]
 
 
+def device_type(opencl_bits: int) -> DeviceType:
+    return "gpu" if opencl_bits & 4 else "cpu" if opencl_bits & 2 else "other"
+
+
 class Calibration(Struct):
     """How much longer a profiled kernel reads than it occupies the device when unwatched."""
 
@@ -38,6 +42,10 @@ class Device(Struct):
     allocation_limit_was_read: bool = False
     unrecorded_launches: Count = 0  # counted after the recording had to stop
     calibration: Calibration | None = None
+
+    @property
+    def is_discrete_gpu(self) -> bool:
+        return self.type == "gpu" and not self.shares_host_memory
 
 
 class Platform(Struct):
@@ -67,11 +75,15 @@ class Process(Struct):
     link_errors: list[str] = []
     drivers: dict[str, int] = {}  # library: platforms it offered
     platforms: list[Platform] = []
+    listed_drivers: list[str] = []  # those that were asked for their devices
     devices: list[Count] = []
     unhooked: list[str] = []
     unrecorded_functions: list[str] = []
     stopped_at: int | None = None
     stop_reason: str = ""
+
+    def openings_by(self, caller: str) -> list[Opening]:
+        return [opening for opening in self.openings if opening.caller == caller]
 
 
 class Thread(Struct):
@@ -95,6 +107,7 @@ class Build(Struct):
     content_hash: int = 0
     from_binary: bool = False
     log: str = ""
+    device: int = -1
 
 
 class Frame(Struct, frozen=True):
@@ -124,6 +137,53 @@ class Mark(Struct):
     name: str
 
 
+class BusGpu(Struct):
+    vendor: str
+    pci: str
+    kernel_driver: str = ""
+
+
+class DeviceNode(Struct):
+    path: str
+    group: str
+    usable: bool
+
+
+class IcdEntry(Struct):
+    source: str  # an .icd file or a variable
+    library: str
+    found_at: str = ""
+
+
+class Loader(Struct):
+    path: str
+    folder: str  # where it looks for .icd files, given the environment
+    reads_filenames: bool  # OCL_ICD_FILENAMES
+    takes_library: bool  # as OCL_ICD_VENDORS
+    entries: list[IcdEntry] = []
+
+
+class MissingLibrary(Struct):
+    name: str
+    wanted_by: str
+    found_at: str = ""  # off the search path, or under another name
+
+
+class Setup(Struct):
+    """The machine as the program saw it. Taken only if no discrete GPU ran a kernel."""
+
+    process: int = -1  # the one that came nearest to a GPU
+    gpus: list[BusGpu] = []
+    nodes: list[DeviceNode] = []
+    in_container: bool = False
+    in_wsl: bool = False
+    loaders: list[Loader] = []
+    system_entries: list[IcdEntry] = []
+    vendor_libraries: dict[str, str] = {}  # path: vendor
+    missing: list[MissingLibrary] = []
+    unasked: list[Device] = []  # of drivers that the program loaded and never asked
+
+
 class Manifest(Struct):
     command: list[str]
     wall: Count
@@ -149,4 +209,10 @@ class Manifest(Struct):
     marks: list[Mark] = []
     ready_at: int | None = None
     load_ended_at: int | None = None
+    setup: Setup | None = None
     cpu_sampling_refused: str = ""
+
+    @property
+    def is_server(self) -> bool:
+        """Run with --ready, --load or --duration: its waits may be for requests."""
+        return self.ready_at is not None or self.exit_code is None

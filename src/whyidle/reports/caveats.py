@@ -1,8 +1,10 @@
 """What a reader must know before trusting the figures."""
 
-from whyidle.ledger.analysis import Analysis
+from whyidle.ledger.analysis import Analysis, Verdict
 from whyidle.ledger.causes import Cause
-from whyidle.units import MICROSECOND
+from whyidle.ledger.phases import MOST_MARKED
+from whyidle.recording.states import State
+from whyidle.units import MICROSECOND, show_time
 
 
 def caveats(analysis: Analysis) -> list[str]:
@@ -20,6 +22,23 @@ def caveats(analysis: Analysis) -> list[str]:
             and account.errors[Cause.KERNEL] > 0.01 * account.window.length
         ):
             notes.append(f"{name} could not be calibrated, so its short kernels may read too long.")
+    if manifest.is_server and (judged := analysis.judged):
+        idle = judged.idle
+        waited = idle.where((idle.cause == Cause.HOST_WAIT) & (idle.state == State.NETWORK)).total
+        if waited > 0.05 * judged.window.length:
+            notes.append(f"{show_time(waited)} of host-wait is taken as waiting for requests.")
+    setup = manifest.setup
+    has_gpu = any(device.type == "gpu" for device in manifest.devices)
+    if (
+        analysis.verdict == Verdict.CPU_DEVICE
+        and setup
+        and not (setup.gpus or setup.nodes or has_gpu)
+    ):
+        notes.append("No GPU shows on this machine's bus.")
+    if len(manifest.marks) > MOST_MARKED:
+        notes.append(
+            f"Only the first {MOST_MARKED} of {len(manifest.marks):,} marks start a phase."
+        )
     functions = sorted({name for p in manifest.processes for name in p.unrecorded_functions})
     if functions:
         notes.append(

@@ -34,6 +34,15 @@ def render(diagnosis: Diagnosis) -> Json:
         "peak_host_bytes": manifest.peak_host_bytes,
         "devices": [_device(analysis, account) for account in analysis.accounts],
         "findings": [finding_json(finding) for finding in diagnosis.findings],
+        "phases": [
+            {
+                "name": phase.name,
+                **_window(phase.account.window),
+                **_ledger(phase.account),
+                "findings": [finding_json(finding) for finding in diagnosis.findings_in(phase)],
+            }
+            for phase in diagnosis.phases
+        ],
         "blind_spots": manifest.blind_spots,
         "notes": caveats(analysis),
         "cpu_sampling_refused": manifest.cpu_sampling_refused or None,

@@ -36,6 +36,13 @@ def render(diagnosis: Diagnosis, page: Page, saved_as: Path | None, brief: bool)
     if more := diagnosis.findings[len(findings) :]:
         page.gap()
         page.paragraph(f"Also found: {', '.join(finding.rule for finding in more)}.")
+    if analysis.verdict == Verdict.BUSY and not findings:
+        page.gap()
+        page.paragraph(
+            "The run is healthy. A monitor that shows this GPU idle misses compute work."
+        )
+    if diagnosis.phases and (analysis.manifest.marks or not brief):
+        _phases(page, diagnosis)
     for account in analysis.accounts:
         if account is not analysis.main and account.launch_count:
             page.gap()
@@ -123,6 +130,25 @@ def render_finding(page: Page, finding: Finding, bullet: str) -> None:
     page.paragraph(f"Fix: {finding.fix}", indent)
     if finding.command:
         page.line(f"{indent}  {finding.command}")
+
+
+def _phases(page: Page, diagnosis: Diagnosis) -> None:
+    rows = [["Phase", "from", "length", "kernel", "idle for", "findings"]]
+    for phase in diagnosis.phases:
+        part = phase.account
+        cause = max((c for c in Cause if c != Cause.KERNEL), key=part.share)
+        rows.append(
+            [
+                shortened(phase.name, 28),
+                show_time(part.window.start),
+                show_time(part.window.length),
+                f"{part.share(Cause.KERNEL):.0%}",
+                f"{cause.label} {part.share(cause):.0%}",
+                ", ".join(finding.rule for finding in diagnosis.findings_in(phase)[:2]),
+            ]
+        )
+    page.gap()
+    page.table(rows, left=(0, 4, 5))
 
 
 def _time(total: int | None, count: int = 1) -> str:

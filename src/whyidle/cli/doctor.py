@@ -1,0 +1,27 @@
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from whyidle.cli import options
+from whyidle.reports.page import Page
+
+
+def doctor(
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Also measure each device. This loads it fully.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Check which GPUs this machine has, and which of them programs can reach."""
+    from whyidle.experiments.examination import examine
+    from whyidle.reports import doctor_report
+
+    checkup = examine(measure)
+    if as_json:
+        print(json.dumps(doctor_report.as_json(checkup), indent=2))
+    else:
+        page = Page(sys.stdout)
+        doctor_report.render(checkup, page)
+        page.show()

@@ -1,0 +1,1 @@
+"""Runs programs in order to learn something."""

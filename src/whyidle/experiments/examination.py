@@ -1,0 +1,71 @@
+"""Tries every loader and driver on the machine, each in a process of its own."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from whyidle.capture.job import Job
+from whyidle.capture.session import record
+from whyidle.findings.checkup import Checkup, DriverHealth, LoaderReach
+from whyidle.machine import libraries
+from whyidle.machine.loaders import SYSTEM_FOLDER, describe_loader, entries_in
+from whyidle.machine.probes import ProbeError, probe_device
+from whyidle.machine.speeds import Speeds
+from whyidle.machine.survey import PROBE_SECONDS, devices_of_driver, survey
+from whyidle.recording.manifest import Device, IcdEntry, Manifest
+
+_MEASURE_SECONDS = 180
+
+
+def examine(measure: bool) -> Checkup:
+    paths = _loader_paths()
+    drivers = [_try_driver(library, entry) for library, entry in _driver_libraries(paths).items()]
+    probe = [sys.executable, "-P", "-m", "whyidle.machine.loader_probe"]
+    loaders = [LoaderReach(p, record([*probe, p], Job(duration=PROBE_SECONDS))) for p in paths]
+    devices = [device for driver in drivers for device in driver.devices]
+    speeds = [(device, _measure(device)) for device in devices] if measure else []
+    return Checkup(survey(Manifest([], 0, None)), drivers, loaders, speeds)
+
+
+def _loader_paths() -> list[str]:
+    paths = libraries.on_search_path("libOpenCL.so.1", os.environ)
+    if prefix := os.environ.get("CONDA_PREFIX"):
+        paths += map(str, Path(prefix).glob("lib/libOpenCL.so.1"))
+    if (pyopencl := importlib.util.find_spec("pyopencl")) and pyopencl.origin:
+        folder = Path(pyopencl.origin).parent
+        paths += map(
+            str, [*folder.glob(".libs/libOpenCL*"), *folder.glob("../pyopencl.libs/libOpenCL*")]
+        )
+    return list({Path(path).resolve(): path for path in reversed(paths)}.values())[::-1]
+
+
+def _driver_libraries(loader_paths: list[str]) -> dict[str, IcdEntry | None]:
+    """The registered ones, and those of GPU vendors that are installed and not registered."""
+    loaders = filter(None, (describe_loader(path, os.environ) for path in loader_paths))
+    entries = [entry for loader in loaders for entry in loader.entries]
+    entries = entries or entries_in(Path(SYSTEM_FOLDER), os.environ)
+    found: dict[Path, tuple[str, IcdEntry | None]] = {}
+    for entry in entries:
+        path = entry.found_at or entry.source
+        found.setdefault(Path(path).resolve(), (entry.found_at or entry.library, entry))
+    for path, vendor in libraries.vendor_libraries(os.environ).items():
+        if vendor not in ("Mesa", "PoCL"):
+            found.setdefault(Path(path).resolve(), (path, None))
+    return dict(found.values())
+
+
+def _try_driver(library: str, entry: IcdEntry | None) -> DriverHealth:
+    if entry and not entry.found_at:
+        return DriverHealth(library, entry, failure="does not exist")
+    try:
+        return DriverHealth(library, entry, devices_of_driver(library, {}))
+    except ProbeError as error:
+        return DriverHealth(library, entry, failure=str(error))
+
+
+def _measure(device: Device) -> Speeds:
+    try:
+        return probe_device("speed_probe", device, Speeds, _MEASURE_SECONDS)
+    except ProbeError as error:
+        return Speeds(failures=[f"the measurement {error}"])

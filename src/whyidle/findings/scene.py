@@ -1,0 +1,142 @@
+"""One device during one part of a run: what an `underused` rule looks at."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whyidle.findings.cpu_profile import used_during
+from whyidle.findings.places import places_of
+from whyidle.findings.switches import Switches
+from whyidle.ledger.account import Account
+from whyidle.ledger.analysis import BUSY_SHARE, Analysis
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import groups
+from whyidle.ledger.segments import Segments
+from whyidle.recording.manifest import Frame, Shape
+from whyidle.recording.states import State
+from whyidle.recording.tables import Floats, Ints, Kind, Mask
+from whyidle.units import MICROSECOND, MILLISECOND
+
+_SMALLEST_COST = 20 * MILLISECOND
+# Host work this brief is the overhead of a binding, not a computation.
+_BINDING_OVERHEAD = 100 * MICROSECOND
+_SMALL_READ_BYTES = 1024
+
+
+@dataclass
+class ShapeTotal:
+    name: str
+    shape: Shape
+    launches: Ints
+    time: int
+
+
+class Scene:
+    def __init__(self, analysis: Analysis, account: Account, is_whole_run: bool) -> None:
+        self.analysis, self.account, self.is_whole_run = analysis, account, is_whole_run
+        self.recording, self.manifest = analysis.recording, analysis.manifest
+        self.calls, self.commands = analysis.recording.calls, analysis.schedule.commands
+        self.device, self.window, self.idle = account.device, account.window, account.idle
+        self.switches = Switches(analysis.manifest)
+
+    def matters(self, cost: float, share: float = 0.1) -> bool:
+        """Idle time is not blamed where the device is busy all the same."""
+        is_busy = self.account.share(Cause.KERNEL) >= BUSY_SHARE
+        return not is_busy and cost >= max(_SMALLEST_COST, share * self.window.length)
+
+    def rows(self, *kinds: Kind) -> Ints:
+        """The successful calls of these kinds that began in the window."""
+        first, last = np.searchsorted(self.calls.start, self.window)
+        wanted = self.calls.of_kind(*kinds) & self.calls.succeeded
+        return np.asarray(first + np.flatnonzero(wanted[first:last]))
+
+    def caused_by(self, cause: Cause) -> Mask:
+        return np.asarray(self.idle.cause == cause)
+
+    def waiting(self, *states: State) -> Mask:
+        return self.caused_by(Cause.HOST_WAIT) & np.isin(self.idle.state, states)
+
+    def at_calls(self, *kinds: Kind) -> Mask:
+        """Idle segments that lie in or follow a call of these kinds."""
+        return self.calls.of_kind(*kinds)[self.idle.call] & (self.idle.call >= 0)
+
+    def places(self, segments: Segments) -> list[Frame]:
+        return places_of(self.recording, segments.call, segments.length)
+
+    def places_of_commands(self, commands: Ints) -> list[Frame]:
+        return places_of(self.recording, self.commands.row[commands])
+
+    def used_during(self, column: str, segments: Segments) -> Floats:
+        return used_during(self.recording, column, segments)
+
+    @cached_property
+    def everything(self) -> Segments:
+        """The window, as one segment."""
+        return Segments.of(
+            np.array([self.window.start]), np.array([self.window.end]), Cause.UNKNOWN
+        )
+
+    @cached_property
+    def with_warm_up(self) -> "Scene":
+        if not self.is_whole_run:
+            return self
+        return Scene(self.analysis, self.account.during(self.analysis.job), is_whole_run=True)
+
+    @cached_property
+    def others_work(self) -> Mask:
+        """Waits during which other threads or processes of the program kept a core busy."""
+        busy = self.used_during("cpu", self.idle) > 0.7 * self.idle.length
+        return self.waiting(State.LOCK, State.CHILD, State.PIPE) & busy
+
+    @cached_property
+    def before(self) -> Ints:
+        """For each idle segment, the command before its gap, or -1."""
+        return self.account.timeline.gaps.before[self.idle.gap]
+
+    @cached_property
+    def after(self) -> Ints:
+        return self.account.timeline.gaps.after[self.idle.gap]
+
+    @cached_property
+    def overhead(self) -> Mask:
+        """Idle segments between two commands that go to issuing and awaiting them."""
+        length = np.bincount(self.idle.gap, self.idle.length * self.caused_by(Cause.HOST_COMPUTE))
+        brief = self.caused_by(Cause.HOST_COMPUTE) & (length[self.idle.gap] < _BINDING_OVERHEAD)
+        in_driver = self.caused_by(Cause.SYNC) | self.caused_by(Cause.LAUNCH)
+        return np.asarray((brief | in_driver) & (self.before >= 0) & (self.after >= 0))
+
+    @cached_property
+    def after_wait(self) -> Mask:
+        """Those of them where the host waited for the device to drain."""
+        c = self.commands
+        drained = (c.deadline[self.before] <= c.entered[self.after]) | c.blocking[self.after]
+        return np.asarray(self.overhead & drained)
+
+    @cached_property
+    def is_small_read(self) -> Mask:
+        """By command."""
+        size = self.calls.amount[self.commands.row]
+        return np.isin(self.commands.kind, (Kind.READ, Kind.MAP)) & (size <= _SMALL_READ_BYTES)
+
+    @cached_property
+    def typical_kernel(self) -> float:
+        return self.account.ledger[Cause.KERNEL] / max(len(self.account.launches), 1)
+
+    @cached_property
+    def shapes(self) -> list[ShapeTotal]:
+        """Costliest first."""
+        launches, totals = self.account.launches, []
+        for index, positions in groups(self.calls.subject[self.commands.row[launches]]):
+            if index >= 0 and (shape := self.manifest.shapes[index]).global_size:
+                own, name = launches[positions], self.manifest.kernels[shape.kernel]
+                totals.append(ShapeTotal(name, shape, own, self.account.time_of(own) or 0))
+        return sorted(totals, key=lambda total: -total.time)
+
+    def dominate(self, shapes: list[ShapeTotal]) -> bool:
+        """Whether these kernels are long enough, and much enough of the run, for their shape to
+        matter."""
+        time = sum(total.time for total in shapes)
+        launches = sum(len(total.launches) for total in shapes)
+        least = max(0.5 * self.account.ledger[Cause.KERNEL], 0.3 * self.window.length)
+        return time >= max(least, _SMALLEST_COST, launches * 100 * MICROSECOND)

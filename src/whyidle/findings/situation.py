@@ -1,0 +1,64 @@
+"""How far a program got on its way to a GPU: what an `unused` rule looks at."""
+
+import shlex
+from pathlib import PurePosixPath
+
+from whyidle.findings.switches import Switches
+from whyidle.ledger.analysis import Analysis
+from whyidle.recording.manifest import Device, Process, Setup
+
+
+class Situation:
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.manifest = analysis, analysis.manifest
+        self.setup = self.manifest.setup or Setup()
+        index = self.setup.process
+        self.process = self.manifest.processes[index] if index >= 0 else Process(0, "", 0)
+        self.environment = self.process.environment
+        self.devices = self.manifest.devices + self.setup.unasked
+        self.gpus = [device for device in self.devices if device.type == "gpu"]
+        self.used = [account.device for account in analysis.accounts if account.launch_count]
+        self.switches = Switches(self.manifest)
+
+    @property
+    def loaded_drivers(self) -> set[str]:
+        """By file name, up to the version."""
+        return {stem(path) for path in self.process.drivers}
+
+    def rerun(self, variables: dict[str, str]) -> str:
+        """The program's command with these set, or nothing if there are none."""
+        settings = [f"{name}={_quoted(value)}" for name, value in variables.items()]
+        return " ".join([*settings, self.command_line]) if variables else ""
+
+    @property
+    def command_line(self) -> str:
+        return " ".join(map(_quoted, self.manifest.command))
+
+    def variables_for_driver(self, library: str) -> dict[str, str]:
+        """What makes the program's own loader offer this driver first."""
+        loader = next(iter(self.setup.loaders), None)
+        variables = {}
+        if not loader or loader.takes_library:
+            variables["OCL_ICD_VENDORS"] = library
+        is_set = "OCL_ICD_FILENAMES" in self.environment
+        if loader and loader.reads_filenames and (is_set or not loader.takes_library):
+            variables["OCL_ICD_FILENAMES"] = library
+        return variables
+
+
+def stem(path: str) -> str:
+    return PurePosixPath(path).name.partition(".so")[0]
+
+
+def device_facts(device: Device) -> dict[str, str]:
+    """What a switch's value may name."""
+    facts = {"platform": device.platform, "name": device.name, "index": str(device.index)}
+    return facts | {"type": device.type.upper()}
+
+
+def _quoted(word: str) -> str:
+    """On one line, and free of anything that a terminal would act on."""
+    if word.isprintable():
+        return shlex.quote(word)
+    plain = (chr(b) if 32 <= b < 127 and b not in b"'\\" else f"\\x{b:02x}" for b in word.encode())
+    return f"$'{''.join(plain)}'"

@@ -1,0 +1,40 @@
+"""The host sleeps while the device has nothing to do.
+
+Raised when the device is idle for a tenth of the time because the thread that feeds it is asleep.
+Programs sleep to spare the CPU a spinning wait, and then oversleep. A sleep that ends before the
+kernel does costs nothing and is not counted.
+
+Fix: wait on the kernel's event, or queue the next batch before sleeping.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.recording.states import State
+from whyidle.recording.tables import Kind
+from whyidle.units import show_count, show_time
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    asleep = scene.idle.where(scene.waiting(State.SLEEP))
+    if not scene.matters(asleep.total):
+        return
+    rows = np.unique(asleep.call[asleep.call >= 0])
+    rows = rows[scene.calls.kind[rows] == Kind.SLEEP]
+    evidence = f"The device idled for {show_time(asleep.total)} while the host slept."
+    if len(rows):
+        count = show_count(len(rows), "sleep")
+        length = show_time(scene.calls.duration[rows].mean())
+        evidence = f"{count} of {length} left it idle for {show_time(asleep.total)}."
+    if len(scene.account.launches):
+        evidence += f" A kernel takes {show_time(scene.typical_kernel)}."
+    yield Finding(
+        "The host sleeps while the device has nothing to do",
+        evidence,
+        "Wait on the kernel's event instead of sleeping, or queue more work before the sleep.",
+        asleep.total,
+        scene.places(asleep),
+    )

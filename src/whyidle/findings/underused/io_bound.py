@@ -1,0 +1,48 @@
+"""The device waits for input or output.
+
+Raised when the device is idle for a tenth of the time while the thread that feeds it waits for a
+file, a pipe or a socket, or copies from the file cache. Under `--ready`, `--load` or `--duration`,
+a wait on a socket or pipe is taken to be a wait for a request, and is not blamed.
+
+Fix: read ahead on another thread, so that the next batch is there when the device is free.
+"""
+
+from collections.abc import Iterator
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.ledger.causes import Cause
+from whyidle.recording.states import State
+from whyidle.units import show_bytes, show_time
+
+_SOURCES = {State.FILE: "files", State.PIPE: "a pipe or terminal", State.NETWORK: "sockets"}
+_SLOWEST_CACHE = 0.2  # bytes a nanosecond
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    states = [State.FILE] if scene.manifest.is_server else list(_SOURCES)
+    waiting = scene.waiting(*states) & ~scene.others_work
+    parts = {
+        f"waiting for {_SOURCES[state]}": float(
+            scene.idle.where(waiting & scene.waiting(state)).total
+        )
+        for state in states
+    }
+    # A cached read is CPU time in the kernel. The counters are coarse, so the window's are used.
+    computing = scene.caused_by(Cause.HOST_COMPUTE) & ~scene.overhead
+    working, whole = scene.idle.where(computing), scene.everything
+    read, system = (scene.used_during(name, whole)[0] for name in ("read_bytes", "system_cpu"))
+    if system > working.total / 2 > 0 and read > _SLOWEST_CACHE * working.total:
+        parts["copying from the file cache"] = min(system, working.total)
+        waiting |= computing
+    if not scene.matters(cost := sum(parts.values())):
+        return
+    shown = [f"{show_time(time)} {what}" for what, time in parts.items() if time > cost / 20]
+    yield Finding(
+        "The device waits for input or output",
+        f"The host spent {' and '.join(shown)} with the device idle. It read {show_bytes(read)}.",
+        "Read the next batch on another thread while the device works on this one.",
+        cost,
+        scene.places(scene.idle.where(waiting)),
+        explains=("host-bound",),
+    )

@@ -1,0 +1,26 @@
+"""The kernels are so short that the host cannot issue them fast enough.
+
+Raised when, over at least 100 launches, issuing the next command leaves the device idle for a tenth
+of the time, with no wait to blame.
+
+Fix: fuse kernels, or give each launch more work.
+"""
+
+from collections.abc import Iterator
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.units import show_time
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    lost, launches = scene.idle.where(scene.overhead & ~scene.after_wait), scene.account.launches
+    if len(launches) >= 100 and scene.matters(lost.total):
+        yield Finding(
+            "The kernels are too short to keep the device fed",
+            f"{len(launches):,} launches of {show_time(scene.typical_kernel)} each are followed "
+            f"by {show_time(lost.total / len(launches))} of issuing the next.",
+            "Fuse kernels, or give each launch more work: a larger system or batch.",
+            lost.total,
+            scene.places_of_commands(launches),
+        )

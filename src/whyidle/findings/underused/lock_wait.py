@@ -1,0 +1,27 @@
+"""The thread that feeds the device waits for another thread or process that is not computing.
+
+Raised when such waits leave the device idle for a tenth of the time. whyidle does not know what the
+other side is waiting for. It is often a loader thread that reads or sleeps.
+
+Fix: find what holds the lock, and let it work further ahead.
+"""
+
+from collections.abc import Iterator
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.recording.states import State
+from whyidle.units import show_time
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    blocked = scene.idle.where(scene.waiting(State.LOCK, State.CHILD) & ~scene.others_work)
+    if not scene.manifest.is_server and scene.matters(blocked.total):
+        yield Finding(
+            "The device waits for another thread or process",
+            f"For {show_time(blocked.total)} the feeding thread waited on a lock or a child, and "
+            "the program used little CPU. What the other side waited for is unknown.",
+            "Find what that thread waits for, and let the producer work further ahead.",
+            blocked.total,
+            scene.places(blocked),
+        )

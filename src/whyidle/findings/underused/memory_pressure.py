@@ -1,0 +1,38 @@
+"""The program holds nearly all of the device's memory, or more.
+
+Past its dedicated memory a driver pages buffers over the bus without saying so, and kernels and
+transfers slow down. Raised at 95% of the device's memory, counting other processes where the system
+reports them. How much time that costs is not known.
+
+Fix: use a smaller model or batch, or free what other programs hold.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.places import places_of
+from whyidle.findings.scene import Scene
+from whyidle.ledger.readings import readings_of
+from whyidle.recording.tables import Kind
+from whyidle.units import show_bytes
+
+_FULL = 0.95
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    memory, peak = scene.device.memory_bytes, scene.account.peak_memory
+    readings = readings_of(scene.account)
+    in_all = (readings.peak_used_bytes or 0) if readings else 0
+    if not memory or max(peak, in_all) < _FULL * memory:
+        return
+    allocations = np.flatnonzero(scene.calls.of_kind(Kind.ALLOCATE) & scene.calls.succeeded)
+    others = f" With other users, {show_bytes(in_all)} was taken." if peak < _FULL * memory else ""
+    yield Finding(
+        f"The device's memory is {'overfull' if peak > memory else 'nearly full'}",
+        f"The program held {show_bytes(peak)} of {show_bytes(memory)}.{others}",
+        "Use a smaller model or batch, so that the driver need not page.",
+        where=places_of(scene.recording, allocations, scene.calls.amount[allocations]),
+        explains=("transfer-bound",) if peak > memory else (),
+    )

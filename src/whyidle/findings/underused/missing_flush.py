@@ -1,0 +1,29 @@
+"""Commands sit in the queue because the driver was not told to submit them.
+
+Some drivers hold commands until a flush or a wait. Host work or a sleep that was meant to overlap
+the kernel then comes before it. Raised when that takes a twentieth of the time.
+
+Fix: call `clFlush` after the enqueue, before the host turns to something else.
+"""
+
+from collections.abc import Iterator
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.ledger.causes import Cause
+from whyidle.units import show_count, show_time
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    held = scene.idle.where(scene.caused_by(Cause.UNFLUSHED))
+    if scene.matters(held.total, share=0.05):
+        count = len(held.start)
+        yield Finding(
+            "Queued commands wait for a flush",
+            f"{show_count(count, 'time')}, the driver held a command for "
+            f"{show_time(held.total / count)} while the device was idle.",
+            "Call clFlush on the queue right after this enqueue.",
+            held.total,
+            scene.places(held),
+            explains=("host-sleep", "host-bound"),
+        )

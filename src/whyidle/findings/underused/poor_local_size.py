@@ -1,0 +1,53 @@
+"""The work-groups are too small, so most lanes of the device idle.
+
+Raised when most of the kernel time goes to launches whose local size fills at most half of the
+kernel's preferred multiple. Where the program leaves the size open, the driver must pick a divisor
+of the global size, and a near-prime global size leaves it only tiny ones.
+
+Fix: use a multiple of the preferred size, and round the global size up to it.
+"""
+
+import math
+from collections.abc import Iterator
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.recording.manifest import Shape
+from whyidle.units import show_time
+
+_FEWEST_ITEMS = 1024
+
+
+def _best_possible(shape: Shape) -> int:
+    """An upper bound for a local size that the driver chose."""
+    limit = min(shape.largest_group, 4096) or 256
+    divisors = (max(d for d in range(1, limit + 1) if size % d == 0) for size in shape.global_size)
+    return min(math.prod(divisors), limit)
+
+
+def _group(shape: Shape) -> int:
+    return math.prod(shape.local_size) if shape.local_size else _best_possible(shape)
+
+
+def _is_poor(shape: Shape) -> bool:
+    is_large = math.prod(shape.global_size) >= _FEWEST_ITEMS
+    return is_large and 2 * _group(shape) <= shape.preferred_multiple
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    poor = [total for total in scene.shapes[:200] if _is_poor(total.shape)]
+    if not scene.dominate(poor):
+        return
+    worst, shape = poor[0], poor[0].shape
+    size = " × ".join(f"{extent:,}" for extent in shape.global_size)
+    why = "uses groups of" if shape.local_size else "can only be split into groups of at most"
+    better = min(max(2 * shape.preferred_multiple, 64), shape.largest_group or 64)
+    yield Finding(
+        "The work-groups are too small for the device",
+        f"{worst.name}, of global size {size}, {why} {_group(shape)} and runs for "
+        f"{show_time(worst.time)}. The device prefers multiples of {shape.preferred_multiple}.",
+        f"Use a local size of {better}, round the global size up to a multiple of it, and have the "
+        "kernel skip the extra items.",
+        where=scene.places_of_commands(worst.launches),
+        explains=("narrow-kernel",),
+    )

@@ -1,0 +1,52 @@
+"""The program builds the same source again and again.
+
+Raised when builds of a source that was built before, with the same options for the same device,
+leave the device idle for a twentieth of the run. Ten or more different builds in the steady state
+count too: that is usually a value written into the source.
+
+Fix: keep the built program and use it again. Pass values that change as kernel arguments.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.places import places_of
+from whyidle.findings.scene import Scene
+from whyidle.ledger.causes import Cause
+from whyidle.recording.tables import Kind
+from whyidle.units import show_count, show_time
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    calls = scene.calls
+    every = np.flatnonzero(calls.of_kind(Kind.BUILD) & calls.succeeded & (calls.subject >= 0))
+    # Compiling and linking one source are two calls, and not a repeat.
+    keys = calls.subject[every].astype(np.int64) * 2**16 + calls.function[every]
+    repeats = np.delete(every, np.unique(keys, return_index=True)[1])
+    wider = scene.with_warm_up
+    repeats = repeats[wider.window.holds(calls.start[repeats])]
+    lost = wider.idle.where(wider.caused_by(Cause.COMPILE) & np.isin(wider.idle.call, repeats))
+    if len(repeats) >= 2 and wider.matters(lost.total, share=0.05):
+        sources = show_count(len(np.unique(calls.subject[repeats])), "source")
+        yield Finding(
+            "The same source is built again and again",
+            f"{len(repeats):,} builds repeat {sources}, at "
+            f"{show_time(calls.duration[repeats].mean())} each.",
+            "Keep the built program and its kernels, and use them again.",
+            lost.total,
+            places_of(scene.recording, repeats),
+            explains=("kernel-churn", "slow-warm-up"),
+        )
+        return
+    builds, lost = scene.rows(Kind.BUILD), scene.idle.where(scene.caused_by(Cause.COMPILE))
+    in_loop = scene.is_whole_run and scene.analysis.steady
+    if in_loop and len(builds) >= 10 and scene.matters(lost.total):
+        yield Finding(
+            "The program keeps building new programs",
+            f"{len(builds):,} builds, with differing sources or options, ran between its kernels.",
+            "Pass the values that change as kernel arguments, so that one build serves.",
+            lost.total,
+            places_of(scene.recording, builds),
+        )

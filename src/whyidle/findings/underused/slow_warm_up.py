@@ -1,0 +1,47 @@
+"""Much of the run passes before the device gets going.
+
+Raised when the device idles for at least 1.5 s before the steady state, and that is nearly half of
+the run. The report names the largest cause. A server's start, before `--ready`, is not counted.
+
+Fix: cache built programs, load data while kernels run, or do more work in each run.
+"""
+
+from collections.abc import Iterator
+
+from whyidle.findings.cpu_profile import cpu_sentence, functions_during
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import Window
+from whyidle.units import SECOND, show_time
+
+_FIXES = {
+    Cause.COMPILE: "Save the built binaries, or let the driver's cache persist.",
+    Cause.HOST_COMPUTE: "Prepare the data once and store it, or start on its first part sooner.",
+}
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    job, steady = scene.analysis.job, scene.analysis.steady
+    if not scene.is_whole_run or not steady:
+        return
+    warm_up = steady.during(Window(job.start, steady.window.start))
+    idle = warm_up.idle
+    if idle.total < max(1.5 * SECOND, 0.45 * job.length):
+        return
+    by_cause = idle.totals(warm_up.window)
+    causes = sorted(Cause, key=lambda cause: -by_cause[cause])[:3]
+    parts = [f"{c.label} {show_time(by_cause[c])}" for c in causes if by_cause[c] > idle.total / 20]
+    largest = idle.where(idle.cause == causes[0])
+    functions = (
+        functions_during(scene.recording, largest) if causes[0] == Cause.HOST_COMPUTE else []
+    )
+    yield Finding(
+        "Much of the run is warm-up",
+        f"The steady state begins after {show_time(warm_up.window.length)} of "
+        f"{show_time(job.length)}: {', '.join(parts)}."
+        + (cpu_sentence(scene.recording, functions) if functions else ""),
+        _FIXES.get(causes[0], "Do more work in each run, or keep the process alive between jobs."),
+        idle.total,
+        scene.places(largest),
+    )

@@ -1,0 +1,62 @@
+"""A wait for the device keeps a CPU core busy.
+
+Raised when the program polls an event's status for a third of the time. NVIDIA's blocking calls
+spin as well. Every program there does that, so it is raised only if the program is also short of
+cores. The device loses no time by it.
+
+Fix: use a blocking wait, or sleep for most of the kernel's time and then wait.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.places import places_of
+from whyidle.findings.scene import Scene
+from whyidle.ledger.intervals import groups
+from whyidle.recording.tables import Ints, Kind
+from whyidle.units import MILLISECOND, show_time
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    calls, window = scene.calls, scene.window
+    polls = scene.rows(Kind.POLL)
+    polling = int(window.overlap(calls.start[polls], calls.end[polls]).sum())
+    if polling > max(window.length / 3, 20 * MILLISECOND):
+        yield Finding(
+            "The program spins while it waits for the device",
+            f"It asked for an event's status {calls.amount[polls].sum():,} times in "
+            f"{show_time(polling)}, which kept a core busy.",
+            "Call clWaitForEvents, or sleep between the questions.",
+            where=places_of(scene.recording, polls),
+        )
+        return
+    cores = scene.manifest.system.get("cores", "")
+    used = scene.used_during("cpu", scene.everything)[0] / window.length
+    if scene.device.type == "cpu" or not cores.isdecimal() or used < max(0.9 * int(cores), 1.5):
+        return
+    waits = np.flatnonzero(calls.blocking & window.holds(calls.start))
+    spinning = _cpu_time_in(scene, waits)
+    if spinning > window.length / 3:
+        yield Finding(
+            "The driver spins in its waits, and the program is short of cores",
+            f"Waits used {show_time(spinning)} of CPU time while all {cores} cores were busy.",
+            "Sleep for most of the kernel's time before the wait, or use one thread fewer.",
+            where=places_of(scene.recording, waits, calls.duration[waits]),
+        )
+
+
+def _cpu_time_in(scene: Scene, waits: Ints) -> float:
+    calls, total = scene.calls, 0.0
+    threads, times, cpu = (
+        scene.recording.column("cpu_clocks", n) for n in ("thread", "time", "cpu")
+    )
+    for thread, positions in groups(calls.thread[waits]):
+        if (own := threads == thread).any():
+            start, end = (
+                np.interp(t[waits[positions]], times[own], cpu[own])
+                for t in (calls.start, calls.end)
+            )
+            total += float((end - start).sum())
+    return total

@@ -1,0 +1,61 @@
+"""The device spends its time moving data.
+
+Raised when transfers, with the gaps before them, take a fifth of the time. The report gives the
+bandwidth reached, and counts round trips: a read followed by a write of the same size.
+
+Fix: keep data on the device between kernels, and join small transfers into one.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.scene import Scene
+from whyidle.ledger.causes import Cause
+from whyidle.recording.tables import Kind
+from whyidle.units import SECOND, show_bytes
+
+_SMALL_BYTES = 64 << 10
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    account, c = scene.account, scene.commands
+    counted = ~c.is_kernel & ~scene.is_small_read
+    transfers = account.transfers[counted[account.transfers]]
+    all_time = account.time_of(account.transfers) or 1
+    moving = account.ledger[Cause.TRANSFER] * (account.time_of(transfers) or 0) / all_time
+    cost = moving + scene.idle.where(scene.overhead & counted[scene.after]).total
+    if not len(transfers) or not scene.matters(cost, share=0.2):
+        return
+    rows = np.sort(c.row[transfers])
+    kinds, sizes = scene.calls.kind[rows], scene.calls.amount[rows]
+    round_trips = int(
+        ((kinds[:-1] == Kind.READ) & (kinds[1:] == Kind.WRITE) & (sizes[:-1] == sizes[1:])).sum()
+    )
+    rates = [
+        f"{row.count:,} × {row.kind.label} moved {show_bytes(row.size)} at "
+        f"{show_bytes(row.size / row.total * SECOND)}/s."
+        for row in account.transfer_table[:2]
+        if row.total and row.size
+    ]
+    if round_trips > len(rows) / 10:
+        detail = f"{round_trips:,} reads are followed by a write of the same size."
+        fix = "Keep the data on the device between kernels, instead of passing it through the host."
+    elif np.median(sizes) < _SMALL_BYTES:
+        each = len(rows) / max(len(account.launches), 1)
+        detail = (
+            f"There are {each:.1f} transfers a launch, typically of {show_bytes(np.median(sizes))}."
+        )
+        fix = "Join the small transfers into one, or pass the values as kernel arguments."
+    else:
+        detail = ""
+        fix = "Move less, or overlap transfers with kernels: use a second queue and pinned memory."
+    yield Finding(
+        "The device spends its time moving data",
+        " ".join([*rates, detail]).strip(),
+        fix,
+        cost,
+        scene.places_of_commands(transfers),
+        explains=("sync-every-step", "launch-bound"),
+    )

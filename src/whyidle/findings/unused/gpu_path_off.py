@@ -1,0 +1,37 @@
+"""The program could have used a device, and did not.
+
+Raised when an OpenCL loader was present, nothing failed, and still no kernel was launched. The
+choice was the program's: an option is off, or the device is of a type that it passes over.
+
+Fix: turn on the program's own switch. whyidle knows those of several well-known programs.
+"""
+
+from collections.abc import Iterator
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.situation import Situation, device_facts
+from whyidle.findings.switches import Advice
+from whyidle.ledger.analysis import Verdict
+from whyidle.recording.manifest import Device
+
+LAST_RESORT = True
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    reached = situation.setup.loaders or situation.process.drivers
+    if situation.analysis.verdict != Verdict.NOT_USED or not reached:
+        return
+    if situation.devices:
+        names = ", ".join(f"{device.name} ({device.type})" for device in situation.devices)
+        evidence = f"It could reach {names}, and launched no kernel."
+    else:
+        evidence = "It loaded OpenCL, and never asked for a device."
+    best = next(iter(situation.gpus or situation.devices), Device("", "gpu"))
+    general = Advice("Look for the program's option that turns on the GPU or picks the device.")
+    advice = situation.switches.advice("off", **device_facts(best)) or general
+    yield Finding(
+        "The program chose not to use a device",
+        evidence,
+        advice.text,
+        command=situation.rerun(advice.set),
+    )

@@ -1,0 +1,51 @@
+"""The program looked for a GPU library and did not find it.
+
+Raised when OpenCL's loader or a CUDA library was sought in vain, and no OpenCL driver was reached
+another way. A common case: the program opens `libOpenCL.so`, and only `libOpenCL.so.1` exists.
+
+Fix: put the library on the search path under the name that is asked for, or install it.
+"""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.situation import Situation
+from whyidle.recording.manifest import MissingLibrary
+
+_LINK_FOLDER = "~/.local/lib/gpu-links"
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    if situation.process.drivers or not situation.setup.missing:
+        return
+    # Programs try several back ends. The one that matters is the one that is nearly there.
+    missing = min(situation.setup.missing, key=lambda m: (not m.found_at, "OpenCL" not in m.name))
+    if situation.setup.loaders and not missing.found_at:
+        return
+    name = PurePosixPath(missing.name).name
+    evidence = f"{PurePosixPath(missing.wanted_by).name} asked for {missing.name} in vain."
+    if missing.found_at:
+        evidence += f" {missing.found_at} exists."
+    fix, command = _remedy(situation, missing, name)
+    yield Finding(f"{name} was not found", evidence, fix, command=command, explains=("no-driver",))
+
+
+def _remedy(situation: Situation, missing: MissingLibrary, name: str) -> tuple[str, str]:
+    found, path = PurePosixPath(missing.found_at), situation.environment.get("LD_LIBRARY_PATH")
+    if not missing.found_at and "OpenCL" in name:
+        return "Install an OpenCL loader.", "sudo apt-get install ocl-icd-opencl-dev"
+    if not missing.found_at:
+        return f"Install the package that has {name}.", ""
+    if "/" in missing.name:
+        return "Link it where the program looks.", shlex.join(
+            ["ln", "-s", str(found), missing.name]
+        )
+    if found.name == name:
+        folders = ":".join(filter(None, [str(found.parent), path]))
+        return "Add its folder to the search path.", situation.rerun({"LD_LIBRARY_PATH": folders})
+    link = f"ln -sf {shlex.quote(str(found))} {_LINK_FOLDER}/{shlex.quote(name)}"
+    rest = f":{shlex.quote(path)}" if path else ""
+    rerun = f"LD_LIBRARY_PATH={_LINK_FOLDER}{rest} {situation.command_line}"
+    return "Give it the name that is asked for.", f"mkdir -p {_LINK_FOLDER} && {link} && {rerun}"

@@ -1,0 +1,37 @@
+"""The program never loaded a GPU library.
+
+Raised when no process loaded an OpenCL loader or tried to. That is a CPU-only build, or a program
+whose GPU path is off before it looks for a device.
+
+Fix: install or build the program's GPU variant, or switch its GPU path on.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.cpu_profile import cpu_sentence, top_functions
+from whyidle.findings.finding import Finding
+from whyidle.findings.situation import Situation
+from whyidle.findings.switches import Advice
+from whyidle.ledger.analysis import Verdict
+
+LAST_RESORT = True
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    manifest, analysis = situation.manifest, situation.analysis
+    reached = situation.setup.loaders or any(process.drivers for process in manifest.processes)
+    if analysis.verdict != Verdict.NOT_USED or reached or not manifest.processes:
+        return
+    libraries = {path for process in manifest.processes for path in process.libraries}
+    functions = top_functions(analysis.recording, np.array([0]), np.array([manifest.wall]))
+    general = Advice("Use a build of the program that has GPU support, and switch that on.")
+    advice = situation.switches.advice("build") or general
+    yield Finding(
+        "The program never loaded a GPU library",
+        f"None of the {len(libraries)} files that it loaded is OpenCL, CUDA, HIP or Vulkan."
+        + cpu_sentence(analysis.recording, functions),
+        advice.text,
+        command=advice.command,
+    )

@@ -1,0 +1,55 @@
+"""The kernels ran on a lesser device while a better one was there.
+
+Raised when all kernels ran on a CPU runtime, an integrated GPU or Mesa's old Clover driver, and a
+driver that the program loaded offers something better. Many programs take the first platform.
+
+Fix: make the loader offer the better driver first, or use the program's own switch. A discrete GPU
+is not always faster for small work, so time both.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from whyidle.findings.finding import Finding
+from whyidle.findings.places import places_of
+from whyidle.findings.situation import Situation, device_facts
+from whyidle.recording.manifest import Device
+from whyidle.recording.tables import Kind
+from whyidle.units import show_bytes
+
+
+def _grade(device: Device) -> int:
+    if device.type == "cpu":
+        return 0
+    return 1 if device.platform == "Clover" else 2 if device.shares_host_memory else 3
+
+
+def find(situation: Situation) -> Iterator[Finding]:
+    if not situation.used or not situation.gpus:
+        return
+    used, best = max(situation.used, key=_grade), max(situation.gpus, key=_grade)
+    if _grade(best) <= _grade(used):
+        return
+    advice = situation.switches.advice("device", **device_facts(best))
+    variables = situation.variables_for_driver(best.library) if best.library != used.library else {}
+    if variables:
+        fix = "Make the loader offer that driver first." + (f" {advice.text}" if advice else "")
+    elif advice:
+        fix, variables = advice.text, advice.set
+    else:
+        fix = f"Have the program take device {best.index} of the platform {best.platform}."
+    calls = situation.analysis.recording.calls
+    kind = ("a CPU", "Clover", "an integrated GPU")[_grade(used)]
+    yield Finding(
+        f"The kernels ran on {kind}, and {best.name} was passed over",
+        f"The program used {_describe(used)}. It could also reach {_describe(best)}.",
+        fix,
+        where=places_of(situation.analysis.recording, np.flatnonzero(calls.of_kind(Kind.CONTEXT))),
+        command=situation.rerun(variables),
+    )
+
+
+def _describe(device: Device) -> str:
+    size = f"{device.compute_units} compute units, {show_bytes(device.memory_bytes)}"
+    return f"{device.name} ({device.platform}; {size})"

@@ -1,0 +1,119 @@
+"""Splits a run where its behaviour changes, or where its output was marked."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from whyidle.ledger.account import Account
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import Window, union
+from whyidle.recording.tables import Floats
+from whyidle.units import MILLISECOND
+
+MOST_MARKED = 100
+_BINS, _MOST_FOUND = 200, 8
+_SHORTEST, _SMALLEST_SHARE = 100 * MILLISECOND, 0.04
+_DIFFERENT = 0.3  # the share of time, or of launches, that must differ
+_FEWEST_LAUNCHES, _KERNELS_TOLD_APART = 8, 16
+_ACTIVITIES = {
+    "kernels": (Cause.KERNEL,),
+    "transfers": (Cause.TRANSFER,),
+    "set-up": (Cause.COMPILE, Cause.SETUP),
+    "CPU stage": (Cause.HOST_COMPUTE,),
+    "waiting": (Cause.HOST_WAIT, Cause.UNFLUSHED, Cause.DEPENDENCY),
+    "launching": (Cause.SYNC, Cause.LAUNCH),
+    "unknown": (Cause.UNKNOWN,),
+}
+
+
+@dataclass
+class Phase:
+    name: str
+    account: Account
+
+
+@dataclass
+class _Stretch:
+    window: Window
+    time: Floats  # by activity
+    launches: Floats  # by kernel
+
+    def __add__(self, other: "_Stretch") -> "_Stretch":
+        window = Window(self.window.start, other.window.end)
+        return _Stretch(window, self.time + other.time, self.launches + other.launches)
+
+
+def find_phases(account: Account) -> list[Phase]:
+    """None at all for a run that behaves alike throughout."""
+    whole, manifest = account.window, account.recording.manifest
+    marks = [mark for mark in manifest.marks if mark.time < whole.end][:MOST_MARKED]
+    if marks:
+        starts = [whole.start, *(max(mark.time, whole.start) for mark in marks), whole.end]
+        names = ["start", *(mark.name for mark in marks)]
+        return [
+            Phase(name, account.during(Window(start, end)))
+            for name, (start, end) in zip(names, itertools.pairwise(starts), strict=True)
+            if end > start
+        ]
+    stretches = _merge(_bins(account), whole) if whole.length > 2 * _SHORTEST else []
+    if len(stretches) < 2:
+        return []
+    parts = [account.during(stretch.window) for stretch in stretches]
+    return [Phase(_name(s, part), part) for s, part in zip(stretches, parts, strict=True)]
+
+
+def _name(stretch: _Stretch, part: Account) -> str:
+    if len(part.launches) >= _FEWEST_LAUNCHES or part.share(Cause.KERNEL) > 0.2:
+        return part.kernel_table[0].name if part.kernel_table else "kernels"
+    return list(_ACTIVITIES)[int(stretch.time.argmax())]
+
+
+def _bins(account: Account) -> list[_Stretch]:
+    edges = np.linspace(*account.window, _BINS + 1).astype(np.int64)
+    segments, time = account.timeline.segments, []
+    for causes in _ACTIVITIES.values():
+        own = np.isin(segments.cause, causes)
+        time.append(np.diff(union(segments.start[own], segments.end[own]).covered_before(edges)))
+    kernels = account.kernel_of(account.launches) + 1
+    rank = np.argsort(np.argsort(-np.bincount(kernels)))
+    cells = np.searchsorted(
+        edges[1:-1], account.schedule.start[account.launches], "right"
+    ) * _KERNELS_TOLD_APART + np.minimum(rank[kernels], _KERNELS_TOLD_APART - 1)
+    launches = np.bincount(cells, minlength=_BINS * _KERNELS_TOLD_APART).reshape(_BINS, -1)
+    return [
+        _Stretch(Window(int(start), int(end)), by_activity.astype(float), by_kernel.astype(float))
+        for (start, end), by_activity, by_kernel in zip(
+            itertools.pairwise(edges), np.transpose(time), launches, strict=True
+        )
+    ]
+
+
+def _difference(a: _Stretch, b: _Stretch) -> float:
+    pairs = [(a.time, b.time)]
+    if min(a.launches.sum(), b.launches.sum()) >= _FEWEST_LAUNCHES:
+        pairs.append((a.launches, b.launches))
+    return max(float(np.abs(x / x.sum() - y / y.sum()).sum()) / 2 for x, y in pairs)
+
+
+def _loss(a: _Stretch, b: _Stretch) -> float:
+    """Ward's measure of what merging two neighbours hides."""
+    return _difference(a, b) ** 2 / (1 / a.window.length + 1 / b.window.length)
+
+
+def _merge(stretches: list[_Stretch], whole: Window) -> list[_Stretch]:
+    shortest = max(_SHORTEST, _SMALLEST_SHARE * whole.length)
+    losses = [_loss(a, b) for a, b in itertools.pairwise(stretches)]
+    while candidates := [
+        index
+        for index, (a, b) in enumerate(itertools.pairwise(stretches))
+        if len(stretches) > _MOST_FOUND
+        or min(a.window.length, b.window.length) < shortest
+        or _difference(a, b) < _DIFFERENT
+    ]:
+        index = min(candidates, key=losses.__getitem__)
+        stretches[index] += stretches.pop(index + 1)
+        del losses[index]
+        for near in range(max(index - 1, 0), min(index + 1, len(losses))):
+            losses[near] = _loss(stretches[near], stretches[near + 1])
+    return stretches

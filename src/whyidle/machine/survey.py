@@ -1,0 +1,59 @@
+"""Gathers what could have kept a program from the GPU, by way of its own environment."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from whyidle.machine import hardware, libraries
+from whyidle.machine.loaders import SYSTEM_FOLDER, describe_loader, entries_in
+from whyidle.machine.probes import ProbeError, only_driver, run_probe
+from whyidle.recording.manifest import Device, Loader, Manifest, Process, Setup
+
+PROBE_SECONDS = 8
+
+
+def survey(manifest: Manifest, root: Path = Path("/")) -> Setup:
+    setup = Setup(
+        gpus=hardware.gpus_on_bus(root),
+        nodes=hardware.device_nodes(root),
+        in_container=hardware.in_container(root),
+        in_wsl=hardware.in_wsl(root),
+    )
+    if not manifest.processes:
+        if manifest.exit_code == 127 and (exe := shutil.which(manifest.command[0])):
+            unstarted = Process(0, "", 0, exe, environment=dict(os.environ))
+            setup.missing = libraries.unmet_needs(unstarted)
+        return setup
+    setup.process = max(range(len(manifest.processes)), key=lambda i: _rank(manifest.processes[i]))
+    process = manifest.processes[setup.process]
+    setup.loaders = _loaders(process)
+    setup.missing = libraries.missing_gpu_libraries(process)
+    if setup.loaders:
+        setup.system_entries = entries_in(root / SYSTEM_FOLDER.lstrip("/"), process.environment)
+        setup.vendor_libraries = libraries.vendor_libraries(process.environment)
+    for library, platforms in process.drivers.items():
+        if platforms and library not in process.listed_drivers:
+            with contextlib.suppress(ProbeError):
+                setup.unasked += devices_of_driver(library, process.environment)
+    return setup
+
+
+def devices_of_driver(library: str, variables: dict[str, str]) -> list[Device]:
+    own = {name: value for name, value in variables.items() if not name.startswith("OCL_ICD_")}
+    environment = only_driver(library) | own
+    return run_probe("device_probe", [library], list[Device], PROBE_SECONDS, environment)
+
+
+def _rank(process: Process) -> tuple[int, bool, int]:
+    names = (*process.libraries, *(opening.name for opening in process.openings))
+    return len(process.drivers), any("OpenCL" in name for name in names), len(process.libraries)
+
+
+def _loaders(process: Process) -> list[Loader]:
+    named = [path for path in process.libraries if Path(path).name.startswith("libOpenCL")]
+    drivers = {Path(path).name for path in process.drivers}
+    openers = [o.caller for o in process.openings if Path(o.name).name in drivers]
+    paths = dict.fromkeys(openers or named or process.libraries)
+    found = (describe_loader(path, process.environment, process.cwd) for path in paths)
+    return [loader for loader in found if loader and Path(loader.path).name != "libwhyidle.so"]

@@ -1,0 +1,108 @@
+"""A finding names the program's own function, file and line."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import TESTS
+
+PROGRAMS = TESTS / "programs"
+
+
+def line_of(path, text):
+    return next(n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+
+
+def where(run, rule):
+    print(run.stderr)
+    return next(f for f in run.report()["findings"] if f["rule"] == rule)["where"]
+
+
+def assert_at(place, path, text, function):
+    assert (place["file"], place["line"]) == (str(path), line_of(path, text))
+    assert place["function"] == function
+
+
+def test_c(bench):
+    place = where(bench.run("flaws:host_sleep"), "host-sleep")[0]
+    assert_at(place, PROGRAMS / "flaws.c", "/* the sleep */", "host_sleep")
+
+
+def test_stripped_program(bench):
+    program = bench.builder.program("flaws", "-s", called="stripped")
+    run = bench.run(program, "host_sleep")
+    (place,) = where(run, "host-sleep")
+    assert (place["module"], place["function"], place["line"]) == (str(program), None, None)
+    assert f"stripped+{place['offset']:#x}" in run.stderr
+    whole = bench.builder.program("flaws")
+    found = subprocess.check_output(["addr2line", "-e", whole, hex(place["offset"])], text=True)
+    assert f"flaws.c:{line_of(PROGRAMS / 'flaws.c', '/* the sleep */')}" in found
+
+
+def test_cpp(bench):
+    source = PROGRAMS / "stepper.cpp"
+    program = bench.builder.compile("stepper", source, "-lOpenCL", compiler="g++")
+    place = where(bench.run(program), "sync-every-step")[0]
+    assert_at(place, source, "queue.finish()", "simulation::Stepper::step")
+
+
+@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+def test_rust(bench):
+    source, program = PROGRAMS / "napper.rs", bench.folder / "napper"
+    subprocess.run(["rustc", "-g", "-o", program, source], check=True)
+    place = where(bench.run(program), "host-sleep")[0]
+    assert_at(place, source, "thread::sleep", "napper::run_batch")
+
+
+def interpreter(version):
+    candidates = [
+        shutil.which(f"python{version}"),
+        *Path.home().glob(f".pyenv/versions/{version}*/bin/python"),
+    ]
+    for path in filter(None, candidates):
+        if subprocess.run([path, "-c", "import ctypes"], capture_output=True).returncode == 0:
+            return path
+    return pytest.skip(f"Python {version} is not installed")
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.12", "3.13", "3.14"])
+def test_python(bench, version):
+    script = Path(shutil.copy(PROGRAMS / "napper.py", bench.folder / "étiquettes_标签.py"))
+    place = where(bench.run(interpreter(version), script.name), "host-sleep")[0]
+    assert_at(place, script, "time.sleep", "run_batch")
+
+
+def test_pyopencl_frames_are_skipped(bench):
+    script = TESTS / "real/array_loop.py"
+    run = bench.use("pocl").run(sys.executable, script, 5000, 4)
+    places = [place for finding in run.report()["findings"] for place in finding["where"]]
+    assert {place["file"] for place in places if place["line"]} == {str(script)}
+    assert line_of(script, "y = y * 0.5 + x") in {place["line"] for place in places}
+
+
+def test_cpu_functions_while_the_device_idled(bench):
+    report = bench.run("flaws:host_bound").report()
+    if report["cpu_sampling_refused"]:
+        pytest.skip(report["cpu_sampling_refused"])
+    hottest = report["devices"][0]["cpu_while_idle"][0]
+    assert hottest["function"] == "work"  # not the driver, which spins while kernels run
+    assert hottest["share"] > 0.7
+
+
+def test_forbidden_sampling_is_said(bench):
+    forbid = bench.builder.compile("forbid_perf", PROGRAMS / "forbid_perf.c")
+    command = [sys.executable, "-m", "whyidle", "run", "--", *bench.command(["flaws:host_bound"])]
+    result = bench.plain(forbid, *command)
+    assert "[host-bound]" in result.stderr
+    assert "The CPU was not sampled" in " ".join(result.stderr.split())
+
+
+def test_recurring_gaps_are_named_by_their_neighbours(bench):
+    run = bench.run("flaws:small_readback")
+    device = run.report()["devices"][0]
+    gap = device["gaps"][0]
+    assert (gap["after"], gap["before"], gap["cause"]) == ("read", "spin", "sync")
+    assert gap["count"] == pytest.approx(device["launches"], rel=0.3)
+    assert "after read, before spin:" in bench.whyidle("report", run.path).stdout
