@@ -9,10 +9,10 @@ import openmm
 from openmm import app, unit
 
 
-def prepare(platform: openmm.Platform, properties: dict[str, str], box_nm: float) -> list[str]:
+def prepare(platform: openmm.Platform, properties: dict[str, str]) -> list[str]:
     force_field = app.ForceField("tip3p.xml")
     model = app.Modeller(app.Topology(), [])
-    model.addSolvent(force_field, boxSize=openmm.Vec3(box_nm, box_nm, box_nm) * unit.nanometer)
+    model.addSolvent(force_field, boxSize=openmm.Vec3(4, 4, 4) * unit.nanometer)
     system = force_field.createSystem(
         model.topology, nonbondedMethod=app.PME, nonbondedCutoff=0.9, constraints=app.HBonds
     )
@@ -34,13 +34,12 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--warm-up", type=int, default=300)
-    parser.add_argument("--box-nm", type=float, default=4.0)
     options = parser.parse_args()
 
     platform = openmm.Platform.getPlatformByName("OpenCL")
     properties = {"OpenCLPlatformIndex": "0", "DeviceIndex": "0"}
     if not options.cache.exists():
-        options.cache.write_text(json.dumps(prepare(platform, properties, options.box_nm)))
+        options.cache.write_text(json.dumps(prepare(platform, properties)))
     system, state = map(openmm.XmlSerializer.deserialize, json.loads(options.cache.read_text()))
     stepper = integrator()
     context = openmm.Context(system, stepper, platform, properties)

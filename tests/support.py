@@ -18,14 +18,12 @@ CUDA_HEADERS = "-idirafter/usr/local/cuda/include"
 
 # Each hides the others, so that platform 0 is the one meant.
 REAL_DRIVERS = {
-    "pocl": {"OCL_ICD_VENDORS": "/etc/OpenCL/vendors/pocl.icd"},
     "oclgrind": {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so"},
     "rusticl": {
         "OCL_ICD_VENDORS": "/etc/OpenCL/vendors/rusticl.icd",
         "RUSTICL_ENABLE": "llvmpipe",
         "LP_CL": "1",
     },
-    "gpu": {"OCL_ICD_FILENAMES": "libnvidia-opencl.so.1", "TEST_PLATFORM": "NVIDIA"},
 }
 HAS_GPU = Path("/dev/nvidiactl").exists() and bool(ctypes.util.find_library("nvidia-opencl"))
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs an NVIDIA GPU")
@@ -103,16 +101,15 @@ class Bench:
     def use(self, driver, **settings):
         """Settings are the test driver's: see driver/driver.h."""
         self.env.pop("OCL_ICD_VENDORS", None)
-        if driver == "test":
-            vendors = self.folder / "vendors"
+        if driver in ("test", "pocl", "gpu"):  # a folder is all that Khronos's loader takes
+            library = {"test": self.builder.driver(), "pocl": "libpocl.so.2"}.get(driver)
+            vendors = self.folder / ("vendors" if driver == "test" else f"vendors-{driver}")
             vendors.mkdir(exist_ok=True)
-            (vendors / "test.icd").write_text(f"{self.builder.driver()}\n")
+            (vendors / f"{driver}.icd").write_text(f"{library or 'libnvidia-opencl.so.1'}\n")
             self.env["OCL_ICD_VENDORS"] = str(vendors)
             self.env["TEST_DRIVER_TRUTH"] = str(self.folder / "truth")
         else:
             self.env |= REAL_DRIVERS[driver]
-            if driver == "pocl" and HAS_GPU:  # the CUDA toolkit's loader wants a folder
-                self.env |= {"OCL_ICD_FILENAMES": "libpocl.so.2", "TEST_PLATFORM": "Portable"}
         self.env |= {f"TEST_DRIVER_{k.upper()}": str(v) for k, v in settings.items()}
         return self
 
@@ -128,7 +125,7 @@ class Bench:
 
     def whyidle(self, *words, **options):
         result = self.plain(*WHYIDLE, *words, **options)
-        assert "Traceback" not in result.stderr, result.stderr
+        assert "whyidle/cli/" not in result.stderr, result.stderr  # a traceback of our own
         return result
 
     def run(self, *words, flags=(), code=0, **options):

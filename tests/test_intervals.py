@@ -39,5 +39,5 @@ def test_clock_offset_follows_drift_and_ignores_a_slow_call():
     stamped, returned = entered + 500, entered + 8000
     stamped[0], returned[0] = entered[0] + 4_000_000, entered[0] + 4_005_000
     queued = stamped + stamped // 10_000 + 1_700_000_000 * 10**9
-    error = queued + clocks.offsets(entered, returned, queued) - stamped
+    error = queued + clocks.offsets(entered, entered - queued, returned - queued) - stamped
     assert np.abs(error).max() < 6000

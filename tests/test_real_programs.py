@@ -6,7 +6,6 @@ import pytest
 from support import TESTS, launches
 
 slow = pytest.mark.slow
-OPENMM = [TESTS.parent / "benchmarks/openmm_job.py", "box.json", "--box-nm", 2]
 HASHCAT = ["hashcat", "--force", "--quiet", "--potfile-disable", "-O", "-m", 0, "-a", 3]
 MD5_OF_ABCD = "e2fc714c4727ee9395f324cd2e7f331f"
 
@@ -22,7 +21,7 @@ def python(name, *arguments):
         pytest.param(python("array_loop.py", 2000, 10), id="pyopencl"),
         pytest.param(python("opencv_blur.py"), id="opencv"),
         pytest.param(["clpeak", "--kernel-latency"], id="clpeak"),
-        pytest.param([sys.executable, *OPENMM, "--steps", 20, "--warm-up", 0], id="openmm"),
+        pytest.param(python("openmm_chain.py"), id="openmm"),
         pytest.param([*HASHCAT, MD5_OF_ABCD, "?l?l?l?l"], id="hashcat", marks=slow),
         pytest.param(python("clblast_gemm.py"), id="pyclblast", marks=slow),
         pytest.param(python("lightgbm_train.py"), id="lightgbm", marks=slow),

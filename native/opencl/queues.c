@@ -22,7 +22,7 @@ static struct queue *add(struct driver *driver, cl_command_queue handle, bool fl
     queue->device = device_id(driver, device);
     queue->profiled = properties & CL_QUEUE_PROFILING_ENABLE;
     queue->flag_is_ours = flag_is_ours;
-    queue->list_is_ours = false;
+    queue->create = NULL;
     queue->references = 1;
     queue->id = ++queue_count;
     switch_start(&queue->profiling, driver, handle, flag_is_ours);
@@ -108,7 +108,7 @@ static cl_command_queue create_from_list(struct call *call, struct driver *drive
         handle = create(context, device, given, status);
     struct queue *queue = handle ? add(driver, handle, flag_is_ours) : NULL;
     if (queue && flag_is_ours) {
-        queue->list_is_ours = true;
+        queue->create = create;
         queue->given_count = given_count;
         if (given)
             memcpy(queue->given, given, given_count * sizeof *given);
@@ -152,28 +152,32 @@ cl_int wrap_clReleaseCommandQueue(cl_command_queue handle) {
     return status;
 }
 
-static cl_int answer_given_list(const struct queue *queue, size_t size, void *value,
-                                size_t *size_out) {
-    size_t needed = queue->given_count * sizeof *queue->given;
-    if (value && size < needed)
-        return CL_INVALID_VALUE;
-    if (value)
-        memcpy(value, queue->given, needed);
-    if (size_out)
-        *size_out = needed;
-    return CL_SUCCESS;
+/* Drivers differ in what they answer, so the question goes to a queue made as the program asked. */
+static cl_int answer_given_list(const cl_icd_dispatch *real, const struct queue *queue, size_t size,
+                                void *value, size_t *size_out) {
+    cl_command_queue handle = (cl_command_queue)queue->node.handle;
+    cl_context context = NULL;
+    cl_device_id device = NULL;
+    cl_int status = CL_SUCCESS;
+    real->clGetCommandQueueInfo(handle, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+    real->clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof device, &device, NULL);
+    cl_command_queue twin =
+        queue->create(context, device, queue->given_count ? queue->given : NULL, &status);
+    if (!twin)
+        return status;
+    status = real->clGetCommandQueueInfo(twin, CL_QUEUE_PROPERTIES_ARRAY, size, value, size_out);
+    real->clReleaseCommandQueue(twin);
+    return status;
 }
 
 cl_int wrap_clGetCommandQueueInfo(cl_command_queue handle, cl_command_queue_info name, size_t size,
                                   void *value, size_t *size_out) {
     struct driver *driver = driver_of(handle);
     struct queue *queue = handle_find(&queues, handle);
-    size_t real_size;
     if (name == CL_QUEUE_REFERENCE_COUNT)
         pending_collect();
-    if (name == CL_QUEUE_PROPERTIES_ARRAY && queue && queue->list_is_ours &&
-        !driver->real.clGetCommandQueueInfo(handle, name, 0, NULL, &real_size) && real_size)
-        return answer_given_list(queue, size, value, size_out);
+    if (name == CL_QUEUE_PROPERTIES_ARRAY && queue && queue->create)
+        return answer_given_list(&driver->real, queue, size, value, size_out);
     cl_int status = driver->real.clGetCommandQueueInfo(handle, name, size, value, size_out);
     if (name == CL_QUEUE_PROPERTIES && status == CL_SUCCESS && value && queue &&
         queue->flag_is_ours)

@@ -14,8 +14,8 @@ struct queue {
     _Atomic uint32_t id, device, references;
     atomic_bool profiled, flag_is_ours;
     struct profiling_switch profiling;
-    /* The list the program gave, if we passed on another. */
-    bool list_is_ours;
+    /* The function and the list that the program used, if we passed on another list. */
+    cl_command_queue (*create)(cl_context, cl_device_id, const cl_queue_properties *, cl_int *);
     size_t given_count;
     cl_queue_properties given[LONGEST_PROPERTIES];
 

@@ -22,6 +22,8 @@ static bool place(struct object *event) {
             return false;
         start = later(start, event->waits[i]->end);
     }
+    if (event->wait_count && !event->waits[0]->queue) /* a user event: NVIDIA does this */
+        event->queued = event->submitted = later(event->queued, event->waits[0]->end);
     event->start = event->duration ? later(start, device->free_at) : start;
     queue->free_at = event->end =
         event->start + event->duration + (event->is_watched && event->duration ? inflation : 0);

@@ -13,9 +13,9 @@ _WINDOW = 50 * MILLISECOND
 _SLACK = 2 * MILLISECOND  # coarse clocks and drift within a window
 
 
-def offsets(entered: Ints, returned: Ints, queued: Ints) -> Ints:
-    """What to add to each command's timestamps. The commands are in order of entry."""
-    low, high = entered - queued, returned - queued
+def offsets(entered: Ints, low: Ints, high: Ints) -> Ints:
+    """What to add to each command's timestamps, given its own bounds on that. The commands are in
+    order of entry."""
     firsts = np.flatnonzero(np.diff(entered // _WINDOW, prepend=-1))
     floor, ceiling = np.maximum.reduceat(low, firsts), np.minimum.reduceat(high, firsts)
     # Drivers stamp early in the call, so the floor is near the truth unless every call was slow.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from whyidle.ledger import clocks
-from whyidle.ledger.intervals import FOREVER, groups, min_from_here_on
+from whyidle.ledger.intervals import FOREVER, groups, min_from_here_on, renumbered, union
 from whyidle.recording.tables import Ints, Kind, Mask, Recording
 
 
@@ -28,6 +28,7 @@ class Commands:
         self.of_row[rows] = np.arange(len(rows))
         self._find_sorts()
         self._find_deadlines()
+        self._find_gates()
         self._read_timings()
 
     def __len__(self) -> int:
@@ -39,14 +40,19 @@ class Commands:
         size_class = np.log2(calls.amount[self.row] + 1).astype(np.int64)
         shape = calls.subject[self.row].astype(np.int64)
         detail = np.where(self.is_kernel, shape + 1, size_class)
-        self.sort: Ints = (detail * len(Kind) + self.kind) * 2**15 + self.device
+        sorts = (detail * len(Kind) + self.kind) * 2**15 + self.device
+        self.sort: Ints = renumbered(sorts)
         # Each process compiles for itself.
-        process = self.recording.column("queues", "process")[self.queue].astype(np.int64)
-        _, compact = np.unique(self.sort, return_inverse=True)
-        _, key = np.unique(compact * 2**31 + process, return_inverse=True)
+        self.is_first = self.first_of_sort_by(
+            self.recording.column("queues", "process")[self.queue]
+        )
+
+    def first_of_sort_by(self, group: Ints) -> Mask:
+        """Whether each command is the earliest of its sort within its group."""
+        key = renumbered(self.sort * 2**31 + group)
         first_rows = np.full(key.max(initial=-1) + 1, FOREVER)
         np.minimum.at(first_rows, key, self.row)
-        self.is_first: Mask = first_rows[key] == self.row
+        return np.asarray(first_rows[key] == self.row)
 
     def last_before(self, rows: Ints) -> Ints:
         """For calls on a queue, the command enqueued there just before, or -1."""
@@ -86,6 +92,20 @@ class Commands:
         sets_it = calls.end[rows] == self.deadline[targets]
         self.waiter[targets[sets_it]] = rows[sets_it]
 
+    def _find_gates(self) -> None:
+        """When the user events that a command waits for were set."""
+        calls = self.recording.calls
+        waiter, awaited = (self.recording.column("waits", name) for name in ("call", "on"))
+        events = np.flatnonzero(calls.of_kind(Kind.USER_EVENT))
+        on_event = calls.kind[awaited] == Kind.USER_EVENT
+        waiter, event = waiter[on_event], np.searchsorted(events, awaited[on_event])
+        set_at = np.full(len(events), self.wall)
+        signals = calls.kind[waiter] == Kind.SIGNAL
+        np.minimum.at(set_at, event[signals], calls.start[waiter[signals]])
+        gated = self.of_row[waiter]
+        self.gate_opens = np.zeros(len(self), np.int64)
+        np.maximum.at(self.gate_opens, gated[gated >= 0], set_at[event[gated >= 0]])
+
     def _read_timings(self) -> None:
         recording = self.recording
         index = self.of_row[recording.column("timings", "call")]
@@ -106,13 +126,18 @@ class Commands:
         self.timed: Mask = np.zeros(len(self), bool)
         self.submitted, self.started, self.ended = np.zeros((3, len(self)), np.int64)
         process = recording.column("queues", "process")[self.queue[index]].astype(np.int64)
+        closed_gates = union(self.entered, self.gate_opens)
         for clock, members in groups(np.where(usable, process * 2**15 + self.device[index], -1)):
             if clock < 0:
                 continue
             members = members[np.argsort(self.entered[index[members]], kind="stable")]
             here = index[members]
             entered, deadline = self.entered[here], self.deadline[here]
-            offset = clocks.offsets(entered, self.returned[here], queued[members])
+            opens = np.clip(self.gate_opens[here], entered, deadline)
+            low = np.maximum(entered - queued[members], opens - started[members])
+            # NVIDIA stamps a command as queued only once no user event stands before it.
+            stamped_by = np.where(closed_gates.holds(entered), deadline, self.returned[here])
+            offset = clocks.offsets(entered, low, np.maximum(low, stamped_by - queued[members]))
             # An offset that is a little off must move a command, not shorten it.
             offset -= np.maximum(ended[members] + offset - deadline, 0)
             self.timed[here] = True

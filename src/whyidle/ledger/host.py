@@ -43,6 +43,9 @@ class Host:
         launched = np.maximum.accumulate(np.where(c.is_kernel, np.arange(len(c)), -1))
         previous = np.where(c.opens_queue, -1, np.roll(launched, 1))
         self._follows_allocation = allocations > np.append(allocations, 0)[previous]
+        # A kernel of a new program may share its name and sizes with an old one.
+        builds = np.cumsum(self.calls.of_kind(Kind.BUILD), dtype=np.int32)[c.row]
+        self._may_compile = c.is_kernel & (c.is_first | c.first_of_sort_by(builds))
         self._on_cpu = np.array([d.type == "cpu" for d in self.recording.manifest.devices], bool)
         issued = np.flatnonzero(c.is_work & ~c.blocking)
         self._cause_of_row[c.row[issued]] = self.cause_of_delay(
@@ -54,7 +57,7 @@ class Host:
         driver is taken to compile and a GPU driver to allocate."""
         c = self.commands
         allocates = self._follows_allocation[commands] & (delay > _SLOW_TO_ALLOCATE)
-        compiles = c.is_first[commands] & c.is_kernel[commands] & (delay > _SLOW_TO_COMPILE)
+        compiles = self._may_compile[commands] & (delay > _SLOW_TO_COMPILE)
         compiles &= ~allocates | self._on_cpu[c.device[commands]]
         return np.select([compiles, allocates], [Cause.COMPILE, Cause.SETUP], Cause.LAUNCH)
 

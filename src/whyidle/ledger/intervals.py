@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from whyidle.recording.tables import Ints, Mask
 
@@ -120,3 +121,8 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
     for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(positions):
             yield int(keys[positions[0]]), positions
+
+
+def renumbered(keys: Ints) -> Ints:
+    """Equal keys get equal numbers, counted from 0. There are usually few, so none are sorted."""
+    return np.searchsorted(np.sort(pl.Series(keys).unique().to_numpy()), keys)

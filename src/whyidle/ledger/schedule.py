@@ -21,8 +21,8 @@ class Schedule:
     def __init__(self, commands: Commands) -> None:
         self.commands = c = commands
         self._find_dependencies()
-        depends = np.zeros(len(c), bool)
-        depends[self._dependent] = depends[self._gated] = True
+        depends = c.gate_opens > 0
+        depends[self._dependent] = True
         devices = range(len(c.recording.manifest.devices))
         used = set(np.unique(c.device).tolist())
         self.habits = [learn_habits(c, d, depends) if d in used else Habits() for d in devices]
@@ -46,19 +46,12 @@ class Schedule:
 
     def _find_dependencies(self) -> None:
         c = self.commands
-        calls = c.recording.calls
         waiter, awaited = (c.recording.column("waits", name) for name in ("call", "on"))
         dependent, needed = c.of_row[waiter], c.of_row[awaited]
         real = (dependent >= 0) & (needed >= 0)
         dependent, needed = dependent[real], needed[real]
         crosses = (c.queue[dependent] != c.queue[needed]) | ~c.in_order[dependent]
         self._dependent, self._needed = dependent[crosses], needed[crosses]
-
-        signalled = np.full(len(calls), c.wall)
-        signals = calls.kind[waiter] == Kind.SIGNAL
-        np.minimum.at(signalled, awaited[signals], calls.start[waiter[signals]])
-        gates = (c.of_row[waiter] >= 0) & (calls.kind[awaited] == Kind.USER_EVENT)
-        self._gated, self._gate_opens = c.of_row[waiter[gates]], signalled[awaited[gates]]
 
     def _find_ready_times(self) -> None:
         c = self.commands
@@ -77,7 +70,7 @@ class Schedule:
             handed_over + self._habit("start_after_return"),
         )
         self._ready[~c.is_work] = c.entered[~c.is_work]
-        np.maximum.at(self._ready, self._gated, self._gate_opens)
+        self._ready = np.maximum(self._ready, c.gate_opens)
 
     def _deflate_timed(self) -> None:
         c = self.commands
@@ -165,12 +158,11 @@ class Schedule:
     def _find_releases(self) -> Ints:
         """When each command stopped waiting for a user event or another device."""
         c = self.commands
-        released = np.zeros(len(c), np.int64)
+        released = c.gate_opens.copy()
         foreign = c.device[self._dependent] != c.device[self._needed]
-        if not foreign.any() and not len(self._gated):
+        if not foreign.any() and not released.any():
             return released
         np.maximum.at(released, self._dependent[foreign], self.end[self._needed[foreign]])
-        np.maximum.at(released, self._gated, self._gate_opens)
         released = running_max(released, c.opens_queue | ~c.in_order)
         np.maximum.at(released, self._dependent, released[self._needed])
         return released

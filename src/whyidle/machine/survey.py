@@ -32,8 +32,9 @@ def survey(manifest: Manifest, root: Path = Path("/")) -> Setup:
     if setup.loaders:
         setup.system_entries = entries_in(root / SYSTEM_FOLDER.lstrip("/"), process.environment)
         setup.vendor_libraries = libraries.vendor_libraries(process.environment)
+    asked = {*process.listed_drivers, *(device.library for device in manifest.devices)}
     for library, platforms in process.drivers.items():
-        if platforms and library not in process.listed_drivers:
+        if platforms and library not in asked:
             with contextlib.suppress(ProbeError):
                 setup.unasked += devices_of_driver(library, process.environment)
     return setup
