@@ -55,7 +55,7 @@ def compare_speed(folder: str, options: argparse.Namespace) -> None:
         print(f"{name:26} {statistics.median(values):7.1f} µs a step  {versus}", flush=True)
 
 
-def untraced_load(folder: str, steps: int) -> float:
+def untraced_load(folder: str, steps: int) -> tuple[float, float]:
     gpu, samples = pynvml.nvmlDeviceGetHandleByIndex(0), []
     command = [*JOB, "--steps", str(steps)]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as job:
@@ -64,12 +64,13 @@ def untraced_load(folder: str, steps: int) -> float:
             time.sleep(0.1)
         loop = json.loads(job.communicate()[0])
     # NVML averages over up to a second.
-    return statistics.mean(load for at, load in samples if loop["start"] + 1 < at < loop["end"])
+    inside = [load for at, load in samples if loop["start"] + 1 < at < loop["end"]]
+    return statistics.mean(inside), loop["us_per_step"]
 
 
 def compare_share(folder: str, steps: int) -> None:
-    nvml = untraced_load(folder, steps)
-    run_job(folder, [*RECORD, "--"], steps)
+    nvml, step = untraced_load(folder, steps)
+    recorded = run_job(folder, [*RECORD, "--"], steps)
     path = Path(folder, "run.whyidle")
     device = json.loads(subprocess.check_output([*WHYIDLE, "report", "--json", path]))["devices"][0]
     steady = device["steady_state"]
@@ -78,7 +79,9 @@ def compare_share(folder: str, steps: int) -> None:
     calls = len(load(path).calls)
     print(
         f"kernel share {share:.1f}% ± {error:.1f}, NVML untraced {nvml:.1f}%; "
-        f"{path.stat().st_size / device['launches']:.1f} bytes a launch ({calls:,} calls)",
+        f"{path.stat().st_size / device['launches']:.1f} bytes a launch ({calls:,} calls); "
+        f"{recorded['us_per_step']:.0f} µs a step against {step:.0f}; "
+        f"inflation {device['event_inflation_s'] * 1e6:.1f} µs",
         flush=True,
     )
 

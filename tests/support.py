@@ -106,7 +106,9 @@ class Bench:
             vendors = self.folder / ("vendors" if driver == "test" else f"vendors-{driver}")
             vendors.mkdir(exist_ok=True)
             (vendors / f"{driver}.icd").write_text(f"{library or 'libnvidia-opencl.so.1'}\n")
-            self.env["OCL_ICD_VENDORS"] = str(vendors)
+            self.env["OCL_ICD_VENDORS"] = f"{vendors}/"
+            if driver == "gpu":  # the CUDA toolkit's loader may ignore the folder
+                self.env["OCL_ICD_FILENAMES"] = "libnvidia-opencl.so.1"
             self.env["TEST_DRIVER_TRUTH"] = str(self.folder / "truth")
         else:
             self.env |= REAL_DRIVERS[driver]

@@ -111,7 +111,9 @@ static void *map_reserved(int file, uint64_t offset, size_t size) {
     while (errno == EINTR);
     if (errno)
         return NULL;
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
+    /* Page faults are dear in sandboxes. A process that fills one chunk will fill more. */
+    int flags = MAP_SHARED | (offset > CHUNK_BYTES ? MAP_POPULATE : 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, file, (off_t)offset);
     return memory == MAP_FAILED ? NULL : memory;
 }
 

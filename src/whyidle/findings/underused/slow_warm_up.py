@@ -1,7 +1,8 @@
 """Much of the run passes before the device gets going.
 
 Raised when the device idles for at least 1.5 s before the steady state, and that is nearly half of
-the run. The report names the largest cause. A server's start, before `--ready`, is not counted.
+the run. Every program compiles and sets up once, so the first 3 s of that do not count, and nor
+does a server's start before `--ready`.
 
 Fix: cache built programs, load data while kernels run, or do more work in each run.
 """
@@ -27,9 +28,10 @@ def find(scene: Scene) -> Iterator[Finding]:
         return
     warm_up = steady.during(Window(job.start, steady.window.start))
     idle = warm_up.idle
-    if idle.total < max(1.5 * SECOND, 0.45 * job.length):
-        return
     by_cause = idle.totals(warm_up.window)
+    ordinary = min(by_cause[Cause.COMPILE] + by_cause[Cause.SETUP], 3 * SECOND)
+    if idle.total - ordinary < 1.5 * SECOND or idle.total < 0.45 * job.length:
+        return
     causes = sorted(Cause, key=lambda cause: -by_cause[cause])[:3]
     parts = [f"{c.label} {show_time(by_cause[c])}" for c in causes if by_cause[c] > idle.total / 20]
     largest = idle.where(idle.cause == causes[0])

@@ -73,7 +73,7 @@ def _remedy(situation: Situation, loader: Loader, vendor: str) -> tuple[str, str
     tried = {stem(entry.found_at) for entry in loader.entries}
     untried = {stem(e.found_at) for e in setup.system_entries if e.found_at} - tried
     if untried & _DRIVERS[vendor] if vendor else untried:
-        variables = {"OCL_ICD_VENDORS": _SYSTEM_FOLDER}
+        variables = {"OCL_ICD_VENDORS": f"{_SYSTEM_FOLDER}/"}  # older loaders add no slash
         return "Point the loader at the system's drivers.", situation.rerun(variables)
     for path, owner in setup.vendor_libraries.items():
         if stem(path) not in tried and (stem(path) in _DRIVERS[vendor] if vendor else True):
