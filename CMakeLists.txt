@@ -24,8 +24,12 @@ target_link_libraries(whyidle PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 # A shared libgcc would be loaded ahead of the program's own, which may be newer.
 target_link_options(whyidle PRIVATE -static-libgcc
                     LINKER:-z,now,-z,defs,-Bsymbolic,-e,whyidle_wrap_entry_point)
+# One run of code for a launch: the driver leaves little of ours in the cache.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_link_time_optimization)
+set_property(TARGET whyidle PROPERTY INTERPROCEDURAL_OPTIMIZATION ${has_link_time_optimization})
 set_source_files_properties(native/hook/linker.c PROPERTIES COMPILE_OPTIONS
-                            "-O2;-foptimize-sibling-calls;-fno-sanitize=all")
+                            "-O2;-fno-lto;-foptimize-sibling-calls;-fno-sanitize=all")
 
 add_library(whyidle-audit MODULE native/hook/audit.c)
 target_compile_options(whyidle-audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)

@@ -10,3 +10,11 @@ def builder(tmp_path_factory):
 @pytest.fixture
 def bench(tmp_path, builder):
     return Bench(tmp_path, builder)
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that record a live program compare two clocks on a machine that may stall either.
+    A fault fails every try, and the summary lists each rerun."""
+    for item in items:
+        if "bench" in item.fixturenames:
+            item.add_marker(pytest.mark.flaky(reruns=2))

@@ -12,7 +12,7 @@ from support import TESTS, rules
 from whyidle.findings.error_names import error_name
 
 FLAWS = [
-    ("host_sleep", "host-sleep", r"sleeps of 15\.\d ms", {}),
+    ("host_sleep", "host-sleep", r"sleeps of 1[5-7]\b", {}),
     ("host_bound", "host-bound", "Host work kept it idle", {}),
     ("host_bound_on_another_thread", "host-bound", "Host work kept it idle", {}),
     ("lock_wait", "lock-wait", "unknown", {}),

@@ -14,11 +14,13 @@ static void note_cpu_clock(struct thread *thread, uint64_t time) {
 void call_begin(struct call *call, uint8_t op, bool recorded) {
     struct thread *thread = call->thread = &this_thread;
     bool nested = thread->depth++ > 0;
-    uint64_t start = now();
+    uint64_t start = quick_now(&thread->clock);
+    if (start < thread->last_return)
+        start = thread->last_return;
     struct record *record = NULL;
+    if (!nested && thread->retired_count)
+        thread_empty_retired(thread);
     if (recorded && spool_is_running()) {
-        if (!nested && thread->retired_count)
-            thread_unmap_retired(thread);
         if (!nested && start - thread->last_return > LONG_STRETCH)
             note_cpu_clock(thread, start);
         record = thread_claim(thread);
@@ -41,7 +43,7 @@ void call_begin(struct call *call, uint8_t op, bool recorded) {
 void call_end(struct call *call, int32_t status) {
     struct thread *thread = call->thread;
     struct record *record = call->record;
-    uint64_t end = now();
+    uint64_t end = quick_now(&thread->clock);
     if (status) {
         record->flags = (record->flags & FLAG_NESTED) | FLAG_FAILED;
         record->value = (uint64_t)(int64_t)status;

@@ -2,8 +2,7 @@
  * addresses, and the node at an address is reused with it. */
 #pragma once
 
-#include <stdlib.h>
-
+#include "arena.h"
 #include "process.h"
 #include "support.h"
 
@@ -13,7 +12,7 @@ struct handle_node {
 };
 
 struct handle_map {
-    _Atomic(struct handle_node *) buckets[4096];
+    _Atomic(struct handle_node *) buckets[1024];
 };
 
 static inline _Atomic(struct handle_node *) *handle_bucket(struct handle_map *map,
@@ -31,16 +30,14 @@ static inline void *handle_find(struct handle_map *map, const void *handle) {
 
 /* `size` is that of a struct that starts with a handle_node. NULL if memory is short. */
 static inline void *handle_find_or_add(struct handle_map *map, const void *handle, size_t size) {
-    struct handle_node *node = handle_find(map, handle), *fresh;
-    if (node || !(fresh = calloc(1, size)))
+    struct handle_node *node = handle_find(map, handle);
+    if (node)
         return node;
     process_lock();
-    if (!(node = handle_find(map, handle))) {
-        *fresh = (struct handle_node){handle, *handle_bucket(map, handle)};
-        *handle_bucket(map, handle) = node = fresh;
+    if (!(node = handle_find(map, handle)) && (node = arena_take(size))) {
+        *node = (struct handle_node){handle, *handle_bucket(map, handle)};
+        *handle_bucket(map, handle) = node;
     }
     process_unlock();
-    if (node != fresh)
-        free(fresh);
     return node;
 }

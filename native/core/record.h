@@ -1,4 +1,5 @@
-/* The layout of a process's `.calls` file. whyidle/recording/spool.py reads it. */
+/* A process's records. Each thread fills a chunk that is mapped from the `.live` file, so a kill
+ * loses nothing, and moves it to `.calls` when full. whyidle/recording/spool.py reads both. */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,7 +11,7 @@
 /* Operations from FIRST_FUNCTION_OP on are named in the journal. */
 enum {
     OP_EMPTY,
-    OP_THREAD,    /* opens a chunk. value: thread id */
+    OP_THREAD,    /* opens a chunk. value: thread id, owner: its first slot */
     OP_TIMING,    /* device clock. value: queued, handle: submitted, owner: the command's slot */
     OP_WAITS_ON,  /* handle: an event, owner: the slot of the call that waits for it */
     OP_CPU_CLOCK, /* value: the thread's CPU time at `start` */
@@ -28,7 +29,7 @@ enum {
 };
 
 /* `op` and `start` are written before the call and `end` after, so a call that never returns
- * is on record. A record's slot is its index in the file. */
+ * is on record. A record's slot is its index in `.calls`. */
 struct record {
     uint64_t start, end; /* CLOCK_MONOTONIC */
     uint64_t value;      /* bytes, or the id of a shape, build or kernel name */
@@ -41,7 +42,7 @@ _Static_assert(sizeof(struct record) == 40, "the reader expects 40-byte records"
 
 /* A whole number of records and of pages, for pages of up to 64 KiB. */
 #define CHUNK_BYTES (5 * 65536)
-/* Records start after the first chunk, of which only this header is stored. */
+/* Of the first chunk of `.live`, only this header is stored. */
 struct spool_header {
     char magic[8];
     uint64_t version;

@@ -24,7 +24,7 @@
 static char folder_path[PATH_MAX - 128], name[48];
 static atomic_bool running;
 static _Atomic(struct spool_header *) header;
-static _Atomic uint64_t next_chunk;
+static _Atomic uint64_t chunks_mapped, chunks_numbered;
 
 bool spool_start(const char *folder) {
     if (folder) {
@@ -34,7 +34,7 @@ bool spool_start(const char *folder) {
     }
     snprintf(name, sizeof name, "%d-%" PRIu64, (int)getpid(), now());
     header = NULL;
-    next_chunk = 1;
+    chunks_mapped = chunks_numbered = 0;
     running = true;
     return true;
 }
@@ -111,9 +111,7 @@ static void *map_reserved(int file, uint64_t offset, size_t size) {
     while (errno == EINTR);
     if (errno)
         return NULL;
-    /* Page faults are dear in sandboxes. A process that fills one chunk will fill more. */
-    int flags = MAP_SHARED | (offset > CHUNK_BYTES ? MAP_POPULATE : 0);
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, file, (off_t)offset);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
@@ -132,34 +130,53 @@ static bool map_header(int file) {
     return true;
 }
 
-static bool has_room(int file, uint64_t chunk) {
+static bool has_room(int file) {
     struct statvfs disk;
-    errno = EFBIG;
-    if ((chunk + 1) * RECORDS_PER_CHUNK > UINT32_MAX)
-        return false;
     if (fstatvfs(file, &disk) || !disk.f_blocks || disk.f_bavail * disk.f_frsize >= DISK_RESERVE)
         return true;
     errno = ENOSPC;
     return false;
 }
 
-struct record *spool_map_chunk(uint32_t *first_slot) {
-    if (!spool_is_running())
-        return NULL;
+struct record *spool_map_chunk(void) {
     int saved = errno, cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    uint64_t chunk = next_chunk++;
     struct record *records = NULL;
-    int file = open_file(name, "calls", O_RDWR | O_CREAT);
-    if (file >= 0 && map_header(file) && has_room(file, chunk))
-        records = map_reserved(file, chunk * CHUNK_BYTES, CHUNK_BYTES);
+    int file = open_file(name, "live", O_RDWR | O_CREAT);
+    if (file >= 0 && map_header(file) && has_room(file))
+        records = map_reserved(file, ++chunks_mapped * CHUNK_BYTES, CHUNK_BYTES);
     if (!records)
         spool_stop(errno);
     close_file(file);
-    *first_slot = (uint32_t)((chunk - 1) * RECORDS_PER_CHUNK);
     pthread_setcancelstate(cancel_state, NULL);
     errno = saved;
     return records;
+}
+
+bool spool_number_chunk(uint32_t *first_slot) {
+    uint64_t first = chunks_numbered++ * RECORDS_PER_CHUNK;
+    *first_slot = (uint32_t)first;
+    if (first + RECORDS_PER_CHUNK > UINT32_MAX)
+        spool_stop(EFBIG);
+    return spool_is_running();
+}
+
+bool spool_empty_chunk(struct record *chunk) {
+    int saved = errno, file = open_file(name, "calls", O_WRONLY | O_CREAT);
+    uint64_t offset = (uint64_t)chunk->owner * sizeof *chunk;
+    bool stored = file >= 0 && has_room(file) && may_grow_to(offset + CHUNK_BYTES) &&
+                  (errno = ENOSPC) &&
+                  syscall(SYS_pwrite64, file, chunk, CHUNK_BYTES, offset) == CHUNK_BYTES;
+    if (stored) {
+        chunk->op = OP_EMPTY; /* first, so that a kill leaves no half-emptied chunk that counts */
+        atomic_signal_fence(memory_order_seq_cst);
+        memset(chunk, 0, CHUNK_BYTES);
+    } else {
+        spool_stop(errno);
+    }
+    close_file(file);
+    errno = saved;
+    return stored;
 }
 
 void spool_count_unrecorded_launch(uint32_t device) {

@@ -1,6 +1,5 @@
 #include "thread.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -20,15 +19,23 @@ static pthread_mutex_t leftover_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-void thread_unmap_retired(struct thread *thread) {
-    while (thread->retired_count)
-        munmap(thread->retired[--thread->retired_count], CHUNK_BYTES);
+void thread_empty_retired(struct thread *thread) {
+    while (thread->retired_count) {
+        struct record *chunk = thread->retired[--thread->retired_count];
+        if (spool_empty_chunk(chunk) && !thread->spare)
+            thread->spare = chunk;
+        else
+            munmap(chunk, CHUNK_BYTES);
+    }
 }
 
 static void on_thread_exit(void *argument) {
     struct thread *thread = argument;
     thread->known = false;
-    thread_unmap_retired(thread);
+    thread_empty_retired(thread);
+    if (thread->spare)
+        munmap(thread->spare, CHUNK_BYTES);
+    thread->spare = NULL;
     if (!thread->chunk)
         return;
     pthread_mutex_lock(&leftover_lock);
@@ -57,37 +64,25 @@ static struct leftover welcome(struct thread *thread) {
     return found;
 }
 
-/* One system call instead of a fault for each page. Older kernels just refuse. */
-static void prefault(struct record *chunk) {
-#ifdef MADV_POPULATE_WRITE
-    int saved = errno;
-    madvise(chunk, CHUNK_BYTES, MADV_POPULATE_WRITE);
-    errno = saved;
-#else
-    (void)chunk;
-#endif
-}
-
 bool thread_next_chunk(struct thread *thread) {
     if (!spool_is_running())
         return false;
     struct leftover fresh = thread->chunk ? (struct leftover){0} : welcome(thread);
-    if (!fresh.chunk)
-        fresh.next = fresh.chunk = spool_map_chunk(&fresh.first_slot);
+    if (!fresh.chunk && spool_number_chunk(&fresh.first_slot)) {
+        fresh.next = fresh.chunk = thread->spare ? thread->spare : spool_map_chunk();
+        thread->spare = NULL;
+    }
     if (!fresh.chunk)
         return false;
-    if (thread->chunk) {
-        prefault(fresh.chunk);
-        if (thread->retired_count < COUNT(thread->retired))
-            thread->retired[thread->retired_count++] = thread->chunk;
-    }
+    if (thread->chunk && thread->retired_count < COUNT(thread->retired))
+        thread->retired[thread->retired_count++] = thread->chunk;
     thread->chunk = fresh.chunk;
     thread->next = fresh.next;
     thread->limit = fresh.chunk + CHUNK_BYTES / sizeof(struct record);
     thread->first_slot = fresh.first_slot;
     thread->last_call = NULL;
     thread_emit(thread, OP_THREAD,
-                (struct record){.start = now(), .value = thread->id});
+                (struct record){.start = now(), .value = thread->id, .owner = fresh.first_slot});
     return true;
 }
 

@@ -4,12 +4,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "quick_clock.h"
 #include "record.h"
 
 struct thread {
-    struct record *chunk, *next, *limit;
+    struct record *chunk, *next, *limit, *spare;
     uint32_t first_slot;
-    /* Full chunks stay mapped until no call in progress can point into them. */
+    /* Full chunks stay as they are until no call in progress can point into them. */
     struct record *retired[8];
     unsigned retired_count;
 
@@ -19,6 +20,7 @@ struct thread {
     uint64_t last_return;
     struct record *last_call; /* in `chunk`, or NULL */
 
+    struct quick_clock clock;
     uint64_t random;
     uint32_t burst_left, launches_until_burst;
     uint64_t sites_paid_until;
@@ -27,13 +29,14 @@ struct thread {
 extern _Thread_local struct thread this_thread __attribute__((tls_model("initial-exec")));
 
 bool thread_next_chunk(struct thread *thread);
-void thread_unmap_retired(struct thread *thread);
+void thread_empty_retired(struct thread *thread);
 void thread_after_fork(void);
 
 /* The next free record, or NULL once the recording has stopped. */
 static inline struct record *thread_claim(struct thread *thread) {
     if (thread->next == thread->limit && !thread_next_chunk(thread))
         return NULL;
+    __builtin_prefetch(thread->next + 4, 1); /* or the driver's first lock waits for our store */
     return thread->next++;
 }
 

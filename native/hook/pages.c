@@ -11,8 +11,8 @@ static int protection_at(uintptr_t address) {
     int protection = -1;
     while (maps && protection < 0 && fscanf(maps, "%lx-%lx %4s%*[^\n]", &start, &end, mode) == 3)
         if (address >= start && address < end)
-            protection = PROT_READ | (mode[1] == 'w' ? PROT_WRITE : 0) |
-                         (mode[2] == 'x' ? PROT_EXEC : 0);
+            protection =
+                PROT_READ | (mode[1] == 'w' ? PROT_WRITE : 0) | (mode[2] == 'x' ? PROT_EXEC : 0);
     if (maps)
         fclose(maps);
     return protection;

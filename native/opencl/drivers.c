@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "contexts.h"
 #include "core/journal.h"
 #include "core/process.h"
 #include "core/support.h"
-#include "contexts.h"
 #include "devices.h"
 #include "hook/linker.h"
 #include "hook/pages.h"
@@ -42,10 +42,11 @@ static void note_function(struct entry *entry, int op, const char *name, const c
     entry_close_list(entry);
 }
 
-static void note_functions_once(void) {
+static void start_once(void) {
     static atomic_flag noted = ATOMIC_FLAG_INIT;
     if (atomic_flag_test_and_set(&noted))
         return;
+    quick_clock_start();
     struct entry entry;
     entry_begin(&entry, "functions");
     entry_open_list(&entry, "ops");
@@ -130,11 +131,13 @@ static cl_int list_platforms(int slot, cl_uint room, cl_platform_id *platforms, 
     cl_int (*real)(cl_uint, cl_platform_id *, cl_uint *) = entry_points[LIST_PLATFORMS][slot];
     struct call call;
     cl_uint found = 0;
-    note_functions_once();
+    int saved = errno;
+    start_once();
+    errno = saved;
     process_note_environment();
     call_begin(&call, OP_DRIVER_START, true);
     cl_int status = real(room, platforms, count || !platforms ? count : &found);
-    int saved = errno;
+    saved = errno;
     if (count && status == CL_SUCCESS)
         found = *count;
     for (cl_uint i = 0; status == CL_SUCCESS && platforms && i < found && i < room; i++)

@@ -34,7 +34,9 @@ void *whyidle_wrap_entry_point(const char *name, void *address);
 /* `object` is the one the loader dispatched on, so it is valid. */
 static inline struct driver *driver_of(const void *object) {
     const void *table = object ? *(const void *const *)object : NULL;
-    for (struct driver *driver = drivers; table && driver < drivers + MAX_DRIVERS; driver++)
+    if (atomic_load_explicit(&drivers->table, memory_order_acquire) == table)
+        return drivers;
+    for (struct driver *driver = drivers + 1; table && driver < drivers + MAX_DRIVERS; driver++)
         if (atomic_load_explicit(&driver->table, memory_order_acquire) == table)
             return driver;
     return drivers;

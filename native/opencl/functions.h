@@ -15,7 +15,7 @@
     X(clGetDeviceInfo, "", 10)                                                                     \
     X(clCreateCommandQueue, "setup", 10)                                                           \
     X(clCreateCommandQueueWithProperties, "setup", 20)                                             \
-    X(clRetainCommandQueue, "", 10) \
+    X(clRetainCommandQueue, "", 10)                                                                \
     X(clReleaseCommandQueue, "release-queue", 10)                                                  \
     X(clGetCommandQueueInfo, "", 10)                                                               \
     X(clGetExtensionFunctionAddressForPlatform, "", 12)                                            \

@@ -1,5 +1,6 @@
 #include "kernels.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/handle_map.h"
@@ -17,6 +18,7 @@ struct kernel_name {
 struct kernel {
     struct handle_node node;
     _Atomic(const struct kernel_name *) name;
+    _Atomic(struct shape *) last_shape;
 };
 
 static struct handle_map kernels;
@@ -30,7 +32,7 @@ static const struct kernel_name *intern(const char *text) {
     process_lock();
     for (name = *bucket; name && strcmp(name->text, text);)
         name = name->next;
-    if (!name && (name = malloc(sizeof *name + length + 1))) {
+    if (!name && (name = arena_take(sizeof *name + length + 1))) {
         *name = (struct kernel_name){*bucket, ++name_count};
         memcpy(name->text, text, length + 1);
         *bucket = name;
@@ -67,10 +69,18 @@ static _Atomic(struct shape *) *bucket_of(const struct shape *key) {
     return &shapes[hash_step(hash_step(key->device, (uintptr_t)key->name), mixed) % MOST_SHAPES];
 }
 
+static bool is_same(const struct shape *shape, const struct kernel_name *name, uint32_t device,
+                    const struct geometry *geometry) {
+    uint64_t difference = 0;
+    for (int i = 0; i < 3; i++)
+        difference |= (shape->geometry.global[i] ^ geometry->global[i]) |
+                      (shape->geometry.local[i] ^ geometry->local[i]);
+    return !difference && shape->name == name && shape->device == device;
+}
+
 static struct shape *find(const struct shape *key) {
     struct shape *shape = atomic_load_explicit(bucket_of(key), memory_order_acquire);
-    while (shape && (shape->name != key->name || shape->device != key->device ||
-                     memcmp(&shape->geometry, &key->geometry, sizeof key->geometry)))
+    while (shape && !is_same(shape, key->name, key->device, &key->geometry))
         shape = shape->next;
     return shape;
 }
@@ -85,7 +95,7 @@ static void add_sizes(struct entry *entry, const char *key, const uint64_t *size
 static struct shape *add(const struct shape *key, size_t preferred_multiple, size_t largest_group) {
     process_lock();
     struct shape *shape = find(key);
-    if (!shape && (shape = malloc(sizeof *shape))) {
+    if (!shape && (shape = arena_take(sizeof *shape))) {
         *shape = (struct shape){.next = *bucket_of(key),
                                 .name = key->name,
                                 .id = ++shape_count,
@@ -118,14 +128,20 @@ static size_t group_fact(struct driver *driver, cl_kernel kernel, cl_command_que
 struct shape *shape_of_kernel(struct driver *driver, cl_kernel handle, cl_command_queue queue,
                               uint32_t device, const struct geometry *geometry) {
     struct kernel *kernel = handle_find(&kernels, handle);
+    struct shape *last = kernel ? kernel->last_shape : NULL;
+    if (last && is_same(last, kernel->name, device, geometry))
+        return last;
     struct shape key = {.name = kernel ? kernel->name : NULL,
                         .device = device,
                         .geometry = *geometry},
                  *shape;
     if (!key.name && !(key.name = learn_name(driver, handle)))
         return NULL;
-    if ((shape = find(&key)))
+    if ((shape = find(&key))) {
+        if (kernel)
+            atomic_store_explicit(&kernel->last_shape, shape, memory_order_release);
         return shape;
+    }
     if (shape_count < MOST_SHAPES)
         return add(&key,
                    group_fact(driver, handle, queue, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
@@ -177,12 +193,14 @@ cl_int wrap_clCreateKernelsInProgram(cl_program program, cl_uint room, cl_kernel
 
 cl_int wrap_clReleaseKernel(cl_kernel kernel) { PLAIN(clReleaseKernel, kernel, kernel); }
 
+__attribute__((noinline, cold)) static cl_int refused(cl_kernel kernel, cl_int status) {
+    BEGIN(clSetKernelArg, kernel);
+    call_end(&call, status);
+    return status;
+}
+
 /* Far too frequent to time. Only a failure is recorded. */
 cl_int wrap_clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
     cl_int status = driver_of(kernel)->real.clSetKernelArg(kernel, index, size, value);
-    if (status != CL_SUCCESS) {
-        BEGIN(clSetKernelArg, kernel);
-        call_end(&call, status);
-    }
-    return status;
+    return status == CL_SUCCESS ? status : refused(kernel, status);
 }

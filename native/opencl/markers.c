@@ -1,8 +1,8 @@
 /* Commands that only order others. They take no device time, so none is timed. */
 #include "command.h"
 
-#define BEGIN_MARKER(name) \
-    BEGIN_COMMAND(name); \
+#define BEGIN_MARKER(name)                                                                         \
+    BEGIN_COMMAND(name);                                                                           \
     command_consider_timing(&command, NULL)
 
 cl_int wrap_clEnqueueMarkerWithWaitList(cl_command_queue queue, WAITS) {

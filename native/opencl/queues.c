@@ -132,17 +132,24 @@ cl_command_queue wrap_create_queue_khr(cl_context context, cl_device_id device,
                             status);
 }
 
+/* Not atomic: a miscount only leaves a release unrecorded, and a locked step costs more. */
+static uint32_t count_reference(struct queue *queue, int change) {
+    uint32_t count = PEEK(queue->references) + (uint32_t)change;
+    POKE(queue->references, count);
+    return count;
+}
+
 cl_int wrap_clRetainCommandQueue(cl_command_queue handle) {
     struct queue *queue = handle_find(&queues, handle);
     if (queue)
-        queue->references++;
+        count_reference(queue, 1);
     return driver_of(handle)->real.clRetainCommandQueue(handle);
 }
 
 /* C++ bindings retain and release a queue around every use. Only the last release is recorded. */
 cl_int wrap_clReleaseCommandQueue(cl_command_queue handle) {
     struct queue *queue = handle_find(&queues, handle);
-    if (queue && --queue->references)
+    if (queue && count_reference(queue, -1))
         return driver_of(handle)->real.clReleaseCommandQueue(handle);
     pending_collect();
     BEGIN(clReleaseCommandQueue, handle);

@@ -14,12 +14,13 @@ struct queue {
     _Atomic uint32_t id, device, references;
     atomic_bool profiled, flag_is_ours;
     struct profiling_switch profiling;
+    struct pending_list pending;
+
     /* The function and the list that the program used, if we passed on another list. */
     cl_command_queue (*create)(cl_context, cl_device_id, const cl_queue_properties *, cl_int *);
     size_t given_count;
     cl_queue_properties given[LONGEST_PROPERTIES];
 
-    struct pending_list pending;
     struct pace transfer_paces[256]; /* by function and size */
 };
 

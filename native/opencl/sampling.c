@@ -5,8 +5,8 @@
 #include "core/clock.h"
 #include "core/support.h"
 
-/* An event costs up to 15 µs. Earning one in this time keeps the cost under 1%. */
-#define PRICE (2 * MILLISECONDS)
+/* An event costs up to 20 µs. Earning one in this time keeps the cost near 0.4%. */
+#define PRICE (5 * MILLISECONDS)
 /* Most of the error comes from the few sorts whose durations vary, so they get more samples. */
 #define VARIED (10 * MICROSECONDS)
 #define LONG_COMMAND (1 * MILLISECONDS)
@@ -14,11 +14,11 @@
 #define MOST_SAVED_UP 256
 /* A program may queue thousands of long kernels before the first result comes back. */
 #define MOST_SAVED_UP_FOR_NEW 2048
-#define LONGEST_SKIP 8192
+#define LONGEST_SKIP 16384
 
 /* Credit is the time since `paid_until`, so an untimed launch only reads shared memory. */
 static _Atomic int64_t paid_until = INT64_MIN / 2, new_paid_until = INT64_MIN / 2,
-    varied_paid_until = INT64_MIN / 2;
+                       varied_paid_until = INT64_MIN / 2;
 static bool time_everything;
 
 __attribute__((constructor)) static void read_mode(void) {
@@ -68,7 +68,7 @@ uint8_t sampling_decide(struct thread *thread, struct pace *pace, uint64_t time)
         return FLAG_TIMED;
     if (PEEK(pace->spread) > (int32_t)VARIED && credit(&varied_paid_until, time) > 0 &&
         thread_random(thread) % 16 == 0) {
-        pay(&varied_paid_until, time, 2, MOST_SAVED_UP);
+        pay(&varied_paid_until, time, 1, MOST_SAVED_UP);
         return FLAG_TIMED;
     }
     if (PEEK(pace->measured) || credit(&new_paid_until, time) < (int64_t)PRICE)

@@ -6,7 +6,7 @@
 /* What is known of how long one sort of command takes. */
 struct pace {
     atomic_bool measured;
-    _Atomic uint32_t long_for; /* falls by one with each short run */
+    _Atomic uint32_t long_for;    /* falls by one with each short run */
     _Atomic int32_t mean, spread; /* running averages over short runs, in nanoseconds */
 };
 

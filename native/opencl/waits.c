@@ -40,7 +40,7 @@ cl_int wrap_clWaitForEvents(cl_uint count, const cl_event *events) {
 static void note_poll(cl_event event, bool complete, const void *caller) {
     struct thread *thread = &this_thread;
     struct record *last = thread->last_call;
-    uint64_t time = now();
+    uint64_t time = quick_now(&thread->clock);
     if (last && !thread->depth && last->op == OP_clGetEventInfo &&
         last->handle == (uintptr_t)event && time - last->end < SAME_POLL) {
         last->end = thread->last_return = time;
@@ -91,8 +91,8 @@ static cl_int ask_about_unprofiled(const cl_icd_dispatch *real, cl_command_queue
     if (real->clEnqueueMarkerWithWaitList &&
         !real->clEnqueueMarkerWithWaitList(queue, 0, NULL, &marker)) {
         real->clFinish(queue);
-        status =
-            real->clGetEventProfilingInfo(marker, CL_PROFILING_COMMAND_END, sizeof time, &time, NULL);
+        status = real->clGetEventProfilingInfo(marker, CL_PROFILING_COMMAND_END, sizeof time, &time,
+                                               NULL);
         real->clReleaseEvent(marker);
     }
     real->clReleaseCommandQueue(queue);

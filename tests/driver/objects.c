@@ -79,11 +79,16 @@ static cl_device_type type_of(const struct object *device) {
 
 static cl_int platform_info(struct object *self, QUESTION) {
     switch (name) {
-    case CL_PLATFORM_VERSION: ANSWER_TEXT("OpenCL 3.0 test");
-    case CL_PLATFORM_EXTENSIONS: ANSWER_TEXT("cl_khr_icd");
-    case CL_PLATFORM_ICD_SUFFIX_KHR: ANSWER_TEXT("TEST");
-    case CL_PLATFORM_NAME: ANSWER_TEXT("Test driver");
-    case CL_PLATFORM_VENDOR: ANSWER_TEXT(setting("SWITCHES", 0) ? "NVIDIA Corporation" : "Test");
+    case CL_PLATFORM_VERSION:
+        ANSWER_TEXT("OpenCL 3.0 test");
+    case CL_PLATFORM_EXTENSIONS:
+        ANSWER_TEXT("cl_khr_icd");
+    case CL_PLATFORM_ICD_SUFFIX_KHR:
+        ANSWER_TEXT("TEST");
+    case CL_PLATFORM_NAME:
+        ANSWER_TEXT("Test driver");
+    case CL_PLATFORM_VENDOR:
+        ANSWER_TEXT(setting("SWITCHES", 0) ? "NVIDIA Corporation" : "Test");
     }
     return CL_INVALID_VALUE;
 }
@@ -93,19 +98,32 @@ static cl_int device_info(struct object *device, QUESTION) {
                         : device->letter == 'i' ? "Test integrated GPU"
                                                 : "Test GPU";
     switch (name) {
-    case CL_DEVICE_NAME: ANSWER_TEXT(title);
-    case CL_DEVICE_VENDOR: ANSWER_TEXT("Test driver");
-    case CL_DEVICE_VERSION: ANSWER_TEXT("OpenCL 3.0 test");
-    case CL_DRIVER_VERSION: ANSWER_TEXT("1.0");
-    case CL_DEVICE_EXTENSIONS: ANSWER_TEXT("");
-    case CL_DEVICE_TYPE: ANSWER(cl_device_type, type_of(device));
-    case CL_DEVICE_PLATFORM: ANSWER(void *, &platform);
-    case CL_DEVICE_MAX_COMPUTE_UNITS: ANSWER(cl_uint, device->letter == 'g' ? 32 : 4);
-    case CL_DEVICE_MAX_WORK_GROUP_SIZE: ANSWER(size_t, 1024);
-    case CL_DEVICE_GLOBAL_MEM_SIZE: ANSWER(cl_ulong, memory_size());
-    case CL_DEVICE_MAX_MEM_ALLOC_SIZE: ANSWER(cl_ulong, memory_size() / 4);
-    case CL_DEVICE_HOST_UNIFIED_MEMORY: ANSWER(cl_bool, device->letter != 'g');
-    case CL_DEVICE_ADDRESS_BITS: ANSWER(cl_uint, 64);
+    case CL_DEVICE_NAME:
+        ANSWER_TEXT(title);
+    case CL_DEVICE_VENDOR:
+        ANSWER_TEXT("Test driver");
+    case CL_DEVICE_VERSION:
+        ANSWER_TEXT("OpenCL 3.0 test");
+    case CL_DRIVER_VERSION:
+        ANSWER_TEXT("1.0");
+    case CL_DEVICE_EXTENSIONS:
+        ANSWER_TEXT("");
+    case CL_DEVICE_TYPE:
+        ANSWER(cl_device_type, type_of(device));
+    case CL_DEVICE_PLATFORM:
+        ANSWER(void *, &platform);
+    case CL_DEVICE_MAX_COMPUTE_UNITS:
+        ANSWER(cl_uint, device->letter == 'g' ? 32 : 4);
+    case CL_DEVICE_MAX_WORK_GROUP_SIZE:
+        ANSWER(size_t, 1024);
+    case CL_DEVICE_GLOBAL_MEM_SIZE:
+        ANSWER(cl_ulong, memory_size());
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE:
+        ANSWER(cl_ulong, memory_size() / 4);
+    case CL_DEVICE_HOST_UNIFIED_MEMORY:
+        ANSWER(cl_bool, device->letter != 'g');
+    case CL_DEVICE_ADDRESS_BITS:
+        ANSWER(cl_uint, 64);
     }
     return CL_INVALID_VALUE;
 }
@@ -130,10 +148,14 @@ static void *create_context(void *properties, cl_uint count, struct object **lis
 
 static cl_int context_info(struct object *context, QUESTION) {
     switch (name) {
-    case CL_CONTEXT_DEVICES: ANSWER(void *, context->device);
-    case CL_CONTEXT_NUM_DEVICES: ANSWER(cl_uint, 1);
-    case CL_CONTEXT_REFERENCE_COUNT: ANSWER(cl_uint, context->references);
-    case CL_CONTEXT_PROPERTIES: return answer("", 0, size, value, size_out);
+    case CL_CONTEXT_DEVICES:
+        ANSWER(void *, context->device);
+    case CL_CONTEXT_NUM_DEVICES:
+        ANSWER(cl_uint, 1);
+    case CL_CONTEXT_REFERENCE_COUNT:
+        ANSWER(cl_uint, context->references);
+    case CL_CONTEXT_PROPERTIES:
+        return answer("", 0, size, value, size_out);
     }
     return CL_INVALID_VALUE;
 }
@@ -162,9 +184,12 @@ static cl_int set_queue_flags(struct object *queue, cl_bitfield flags, cl_bool o
 
 static cl_int queue_info(struct object *queue, QUESTION) {
     switch (name) {
-    case CL_QUEUE_CONTEXT: ANSWER(void *, queue->context);
-    case CL_QUEUE_DEVICE: ANSWER(void *, queue->device);
-    case CL_QUEUE_PROPERTIES: ANSWER(cl_bitfield, queue->properties);
+    case CL_QUEUE_CONTEXT:
+        ANSWER(void *, queue->context);
+    case CL_QUEUE_DEVICE:
+        ANSWER(void *, queue->device);
+    case CL_QUEUE_PROPERTIES:
+        ANSWER(cl_bitfield, queue->properties);
     }
     return CL_INVALID_VALUE;
 }
@@ -188,11 +213,16 @@ static void *create_buffer(struct object *context, cl_mem_flags flags, size_t si
 
 static cl_int buffer_info(struct object *buffer, QUESTION) {
     switch (name) {
-    case CL_MEM_SIZE: ANSWER(size_t, buffer->size);
-    case CL_MEM_TYPE: ANSWER(cl_mem_object_type, CL_MEM_OBJECT_BUFFER);
-    case CL_MEM_FLAGS: ANSWER(cl_mem_flags, buffer->properties);
-    case CL_MEM_CONTEXT: ANSWER(void *, buffer->context);
-    case CL_MEM_REFERENCE_COUNT: ANSWER(cl_uint, buffer->references);
+    case CL_MEM_SIZE:
+        ANSWER(size_t, buffer->size);
+    case CL_MEM_TYPE:
+        ANSWER(cl_mem_object_type, CL_MEM_OBJECT_BUFFER);
+    case CL_MEM_FLAGS:
+        ANSWER(cl_mem_flags, buffer->properties);
+    case CL_MEM_CONTEXT:
+        ANSWER(void *, buffer->context);
+    case CL_MEM_REFERENCE_COUNT:
+        ANSWER(cl_uint, buffer->references);
     }
     return CL_INVALID_VALUE;
 }
@@ -212,9 +242,12 @@ static cl_int build(struct object *program) {
 
 static cl_int program_info(struct object *program, QUESTION) {
     switch (name) {
-    case CL_PROGRAM_CONTEXT: ANSWER(void *, program->context);
-    case CL_PROGRAM_DEVICES: ANSWER(void *, program->context->device);
-    case CL_PROGRAM_NUM_DEVICES: ANSWER(cl_uint, 1);
+    case CL_PROGRAM_CONTEXT:
+        ANSWER(void *, program->context);
+    case CL_PROGRAM_DEVICES:
+        ANSWER(void *, program->context->device);
+    case CL_PROGRAM_NUM_DEVICES:
+        ANSWER(cl_uint, 1);
     }
     return CL_INVALID_VALUE;
 }
@@ -243,10 +276,14 @@ static cl_int set_argument(struct object *kernel, cl_uint index, size_t size, co
 
 static cl_int kernel_info(struct object *kernel, QUESTION) {
     switch (name) {
-    case CL_KERNEL_FUNCTION_NAME: ANSWER_TEXT(kernel->text);
-    case CL_KERNEL_NUM_ARGS: ANSWER(cl_uint, 2);
-    case CL_KERNEL_CONTEXT: ANSWER(void *, kernel->context);
-    case CL_KERNEL_PROGRAM: ANSWER(void *, kernel->program);
+    case CL_KERNEL_FUNCTION_NAME:
+        ANSWER_TEXT(kernel->text);
+    case CL_KERNEL_NUM_ARGS:
+        ANSWER(cl_uint, 2);
+    case CL_KERNEL_CONTEXT:
+        ANSWER(void *, kernel->context);
+    case CL_KERNEL_PROGRAM:
+        ANSWER(void *, kernel->program);
     }
     return CL_INVALID_VALUE;
 }
@@ -270,7 +307,7 @@ static void *extension_for(struct object *self, const char *name);
     X(clGetContextInfo, context_info)                                                              \
     X(clCreateCommandQueue, create_queue)                                                          \
     X(clCreateCommandQueueWithProperties, create_queue_from_list)                                  \
-    X(clSetCommandQueueProperty, set_queue_flags) \
+    X(clSetCommandQueueProperty, set_queue_flags)                                                  \
     X(clRetainCommandQueue, retain)                                                                \
     X(clReleaseCommandQueue, release)                                                              \
     X(clGetCommandQueueInfo, queue_info)                                                           \
@@ -298,10 +335,11 @@ static void *function_for(struct object *self, const char *name) {
     if (!strcmp(name, #function))                                                                  \
         return functions.function;
     FUNCTIONS(X)
-    X(clEnqueueNDRangeKernel, ) X(clEnqueueReadBuffer, ) X(clFlush, ) X(clFinish, )
-    X(clWaitForEvents, ) X(clGetEventInfo, ) X(clGetEventProfilingInfo, )
+    X(clEnqueueNDRangeKernel, )
+    X(clEnqueueReadBuffer, ) X(clFlush, ) X(clFinish, ) X(clWaitForEvents, ) X(clGetEventInfo, )
+        X(clGetEventProfilingInfo, )
 #undef X
-    return NULL;
+            return NULL;
 }
 
 static cl_int set_loader_data(struct object *self, void *data) {

@@ -40,7 +40,8 @@ static void place_all(void) {
     for (bool moved = true; moved;) {
         moved = false;
         for (struct object *queue = queues; queue; queue = queue->next)
-            for (struct object *event; (event = queue->first) && event->submitted && place(event);) {
+            for (struct object *event;
+                 (event = queue->first) && event->submitted && place(event);) {
                 queue->first = event->next;
                 release(event);
                 moved = true;
@@ -167,8 +168,10 @@ static bool is_complete(struct object *event) {
 
 static cl_int event_info(struct object *event, QUESTION) {
     switch (name) {
-    case CL_EVENT_COMMAND_QUEUE: ANSWER(void *, event->queue);
-    case CL_EVENT_REFERENCE_COUNT: ANSWER(cl_uint, event->references);
+    case CL_EVENT_COMMAND_QUEUE:
+        ANSWER(void *, event->queue);
+    case CL_EVENT_REFERENCE_COUNT:
+        ANSWER(cl_uint, event->references);
     case CL_EVENT_COMMAND_EXECUTION_STATUS:
         ANSWER(cl_int, is_complete(event) ? CL_COMPLETE : CL_QUEUED);
     }
@@ -208,7 +211,8 @@ __attribute__((destructor)) static void write_truth(void) {
     const char *path = getenv("TEST_DRIVER_TRUTH");
     FILE *file = path && launches ? fopen(path, "a") : NULL;
     if (file) {
-        fprintf(file, "{\"launches\": %lu, \"kernel_s\": %.9f, \"profiled\": %lu}\n", launches, kernel_ns / 1e9, profiled);
+        fprintf(file, "{\"launches\": %lu, \"kernel_s\": %.9f, \"profiled\": %lu}\n", launches,
+                kernel_ns / 1e9, profiled);
         fclose(file);
     }
 }

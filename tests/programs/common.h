@@ -145,7 +145,8 @@ struct scenario {
     const char *name;
     void (*run)(void);
 };
-#define SCENARIO(name) {#name, name}
+#define SCENARIO(name)                                                                             \
+    { #name, name }
 
 #define MAIN(...)                                                                                  \
     int main(int count, char **given) {                                                            \

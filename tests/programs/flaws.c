@@ -201,7 +201,8 @@ static void many_small_writes(void) {
     begin(0.0005);
     FOR_A_WHILE {
         for (int i = 0; i < (CURED ? 1 : 40); i++)
-            CHECK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, CURED ? 2560 : 64, host, 0, 0, 0));
+            CHECK(
+                clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, CURED ? 2560 : 64, host, 0, 0, 0));
         launch();
     }
 }
@@ -301,7 +302,8 @@ static void host_offload(void) {
         }
         float *a = clEnqueueMapBuffer(queue, matrices, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
                                       3 * 4 * n * n, 0, NULL, NULL, &status);
-        multiply(row_major, as_it_is, as_it_is, n, n, n, 1, a, n, a + n * n, n, 0, a + 2 * n * n, n);
+        multiply(row_major, as_it_is, as_it_is, n, n, n, 1, a, n, a + n * n, n, 0, a + 2 * n * n,
+                 n);
         CHECK(clEnqueueUnmapMemObject(queue, matrices, a, 0, NULL, NULL));
     }
 }

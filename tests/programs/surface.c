@@ -217,7 +217,8 @@ static void dies(void) {
     launches(20000);
     if (!strcmp(arguments[0], "_exit"))
         _exit(7);
-    raise(atoi(arguments[0]));
+    for (;;) /* LLVM's handler, in PoCL, swallows the first */
+        raise(atoi(arguments[0]));
 }
 
 static void never_ends(void) {

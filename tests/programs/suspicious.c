@@ -54,7 +54,8 @@ static void opencl(void) {
     examine(clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL));
     cl_queue_properties *lists[] = {NULL, none, plain, profiled, invalid};
     for (int i = 0; i < argument(0, 5); i++) {
-        cl_command_queue own = clCreateCommandQueueWithProperties(context, device, lists[i], &status);
+        cl_command_queue own =
+            clCreateCommandQueueWithProperties(context, device, lists[i], &status);
         SHOW(status);
         examine(own);
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from whyidle.units import MILLISECOND
 
-PERIOD = 4_999_000  # nanoseconds of CPU time; not a round figure, so no loop keeps in step
+PERIOD = 9_973_000  # nanoseconds of CPU time; not a round figure, so no loop keeps in step
 
 _SYSTEM_CALL = 298 if platform.machine() == "x86_64" else 241
 _SOFTWARE, _TASK_CLOCK, _CLOSE_ON_EXEC = 1, 1, 8

@@ -51,7 +51,7 @@ class ProcessTree:
                 self._check_recorder(process, elapsed, is_root=member == pid)
         self.samples.extend((elapsed, *totals))
         cost = time.thread_time_ns() - began
-        return max(10 * MILLISECOND, min(elapsed // 200, 500 * MILLISECOND), 30 * cost)
+        return max(10 * MILLISECOND, min(elapsed // 100, 500 * MILLISECOND), 50 * cost)
 
     def _check_recorder(self, process: psutil.Process, elapsed: int, is_root: bool) -> None:
         folder = Path(f"/proc/{process.pid}")

@@ -16,6 +16,7 @@ from whyidle.recording.states import State
 from whyidle.units import MILLISECOND
 
 _MOST_THREADS = 64
+_CALM_SAMPLES = 100
 _ON_DESCRIPTOR, _SELECT, _POLL = -1, -2, -3
 
 # System call numbers on x86-64, and in the generic table that AArch64 and RISC-V use.
@@ -44,20 +45,29 @@ class ThreadStates:
         self.samples = array("q")  # time, tid, state
         self._announcements = os.open(spool / "all.threads", os.O_RDONLY | os.O_CREAT, 0o600)
         self._threads: dict[tuple[int, int], int] = {}
+        self._last_states: dict[tuple[int, int], int] = {}
+        self._unchanged = 0
 
     def look(self, pid: int, elapsed: int) -> int:
         began = time.monotonic_ns()
         self._open_new_threads()
+        self._unchanged += 1
         for thread, descriptor in list(self._threads.items()):
             try:
                 text = os.pread(descriptor, 256, 0)
                 moment = elapsed + time.monotonic_ns() - began
-                self.samples.extend((moment, thread[1], _state(thread[0], text)))
+                state = _state(thread[0], text)
+                self.samples.extend((moment, thread[1], state))
+                if state != self._last_states.get(thread):
+                    self._unchanged, self._last_states[thread] = 0, state
             except (OSError, ValueError):
                 os.close(self._threads.pop(thread))
+                self._last_states.pop(thread, None)
         # Longer runs need fewer samples a second. The jitter avoids aliasing with a loop.
         period = min(max(MILLISECOND, elapsed // 10_000), 50 * MILLISECOND)
         period = max(period, MILLISECOND * len(self._threads) // 4)
+        if self._unchanged > _CALM_SAMPLES:  # until something changes
+            period *= 4
         return int(period * random.uniform(0.5, 1.5)) if self._threads else 4 * MILLISECOND
 
     def _open_new_threads(self) -> None:

@@ -11,12 +11,12 @@ from whyidle.findings.switches import Switches
 from whyidle.ledger.account import Account
 from whyidle.ledger.analysis import BUSY_SHARE, Analysis
 from whyidle.ledger.causes import Cause
-from whyidle.ledger.intervals import groups
+from whyidle.ledger.intervals import FOREVER, Window, groups
 from whyidle.ledger.segments import Segments
 from whyidle.recording.manifest import Frame, Shape
 from whyidle.recording.states import State
 from whyidle.recording.tables import Floats, Ints, Kind, Mask
-from whyidle.units import MICROSECOND, MILLISECOND
+from whyidle.units import MICROSECOND, MILLISECOND, SECOND
 
 _SMALLEST_COST = 20 * MILLISECOND
 # Host work this brief is the overhead of a binding, not a computation.
@@ -38,6 +38,12 @@ class Scene:
         self.recording, self.manifest = analysis.recording, analysis.manifest
         self.calls, self.commands = analysis.recording.calls, analysis.schedule.commands
         self.device, self.window, self.idle = account.device, account.window, account.idle
+        # Every program takes a moment to start and to exit.
+        in_use = Window(
+            int(self.calls.start.min(initial=FOREVER)), int(self.calls.end.max(initial=0))
+        )
+        if 0 < self.idle.total - (trimmed := self.idle.within(in_use)).total < SECOND:
+            self.idle = trimmed
         self.switches = Switches(analysis.manifest)
 
     def matters(self, cost: float, share: float = 0.1) -> bool:

@@ -78,6 +78,13 @@ class Account:
         reaches_end = self.window.end == self.recording.manifest.wall
         return len(self.launches) + reaches_end * self.device.unrecorded_launches
 
+    @cached_property
+    def is_untimeable(self) -> bool:
+        """Commands were seen to finish, and none has timestamps that could be true."""
+        c = self.schedule.commands
+        own = (c.device == self.index) & c.is_work
+        return bool((own & (c.deadline < c.wall)).any() and not (own & c.timed).any())
+
     def kernel_of(self, commands: Ints) -> Ints:
         """Indexes into the manifest's kernels, and -1 for other commands."""
         c = self.schedule.commands

@@ -18,9 +18,9 @@ from whyidle.units import MICROSECOND
 
 BUSY_SHARE = 0.8
 # What the recorder costs where it cannot measure that itself. See docs/performance.md.
-_COST_OF_CALL = 100
+_COST_OF_CALL = 200
 _COST_OF_EVENT = 7 * MICROSECOND
-_COST_OF_STACK = 5 * MICROSECOND
+_COST_OF_STACK = 10 * MICROSECOND
 
 
 class Verdict(StrEnum):
@@ -84,9 +84,8 @@ class Analysis:
             return Verdict.CPU_DEVICE
         if judged.share(Cause.KERNEL) >= BUSY_SHARE:
             return Verdict.BUSY
-        untimeable = judged.index in self.schedule.commands.nonsense_devices
         could_be_busy = judged.share(Cause.KERNEL, Cause.UNKNOWN) >= BUSY_SHARE
-        if untimeable or (could_be_busy and judged.share(Cause.UNKNOWN) > 0.1):
+        if judged.is_untimeable or (could_be_busy and judged.share(Cause.UNKNOWN) > 0.1):
             return Verdict.NOT_OBSERVED
         return Verdict.UNDERUSED
 

@@ -117,11 +117,8 @@ class Commands:
         usable = clocks.are_plausible(
             queued, started, ended, self.deadline[index] - self.entered[index]
         )
-        self.nonsense_devices: set[int] = set()
-        for device, members in groups(self.device[index]):
-            if usable[members].mean() < 0.7:
-                usable[members] = False
-                self.nonsense_devices.add(device)
+        for _, members in groups(self.device[index]):
+            usable[members] &= usable[members].mean() >= 0.7
 
         self.timed: Mask = np.zeros(len(self), bool)
         self.submitted, self.started, self.ended = np.zeros((3, len(self)), np.int64)

@@ -1,6 +1,7 @@
 """Compares a kernel's profiled duration with the time it takes in an unprofiled stream."""
 
 import ctypes
+import math
 import statistics
 import sys
 import time
@@ -20,6 +21,7 @@ kernel void spin(ulong turns, global uint *out) {
 }"""
 # Long enough that the device, not Python, sets the stream's pace.
 _KERNEL_NS = 60 * MICROSECOND
+_KERNELS_DIFFER_NS = 500
 _LAUNCHES = 200
 _ROUNDS = 7
 _LOADER = ctypes.CDLL(cl._cl.__file__)
@@ -97,11 +99,14 @@ def measure_inflation(spinner: Spinner) -> Calibration:
         period = spinner.period(watched=False)
         alone.append(spinner.duration_alone(30) - period)
         queued.append(_typical(spinner.stream(spinner.profiled, 50)) - period)
-    low, middle, high = statistics.quantiles(alone, n=4)
+    low, most, high = statistics.quantiles(alone, n=4)
+    least = statistics.median(queued)
+    # A kernel that finds the device idle also reads longer by a start-up that a stream hides.
+    # How much of that it would need unwatched cannot be seen, so half counts, and half is error.
     return Calibration(
-        alone_ns=max(0, round(middle)),
-        queued_ns=max(0, round(statistics.median(queued))),
-        error_ns=round(high - low) + 500,  # kernels differ in their start-up too
+        alone_ns=max(0, round((most + least) / 2)),
+        queued_ns=max(0, round(least)),
+        error_ns=round(math.hypot(high - low, (most - least) / 2, _KERNELS_DIFFER_NS)),
         event_cost_ns=max(0, round(statistics.median(costs))),
     )
 

@@ -34,14 +34,13 @@ def read_spool(journals: list[Journal], catalog: Catalog) -> dict[str, pl.DataFr
     parts: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
     for process, journal in enumerate(journals):
         manifest.processes.append(describe_process(journal, manifest.monotonic_start))
-        path = journal.path.with_suffix(".calls")
+        path = journal.path.with_suffix(".live")
         if not path.exists():
             continue
         numbers = catalog.add(journal, process)
         _count_unrecorded_launches(path, numbers, catalog)
-        if (count := (path.stat().st_size - _CHUNK_BYTES) // RECORD.itemsize) <= 0:
+        if (records := _read_records(path)) is None:
             continue
-        records = np.asarray(np.memmap(path, RECORD, "r", _CHUNK_BYTES, (count,)))
         rows_before = sum(len(part) for part in parts["calls"])
         image = _Image(records, journal, process, numbers, catalog, _end_of(journal, journals))
         for name, table in image.tables(rows_before).items():
@@ -49,6 +48,24 @@ def read_spool(journals: list[Journal], catalog: Catalog) -> dict[str, pl.DataFr
     tables = {name: pl.concat(frames) for name, frames in parts.items() if frames}
     tables["queues"] = pl.DataFrame(catalog.queues, SCHEMAS["queues"], orient="row")
     return _in_time_order(tables) if "calls" in tables else tables
+
+
+def _read_records(live: Path) -> Records | None:
+    """The full chunks, with those still being filled laid over them."""
+    per_chunk = _CHUNK_BYTES // RECORD.itemsize
+    if (count := live.stat().st_size // _CHUNK_BYTES - 1) <= 0:
+        return None
+    mapped = np.memmap(live, RECORD, "r", _CHUNK_BYTES, (count, per_chunk))
+    chunks = {int(chunk["owner"][0]): chunk for chunk in mapped if chunk["op"][0] == _THREAD}
+    full = live.with_suffix(".calls")
+    stored = full.stat().st_size // _CHUNK_BYTES * per_chunk if full.exists() else 0
+    records = np.zeros(max([stored, *(first + per_chunk for first in chunks)]), RECORD)
+    if stored:
+        with full.open("rb") as file:
+            file.readinto(records[:stored].view(np.uint8).data)
+    for first, chunk in chunks.items():
+        records[first : first + per_chunk] = chunk
+    return records if len(records) else None
 
 
 def _end_of(journal: Journal, journals: list[Journal]) -> int | None:

@@ -13,8 +13,8 @@ def caveats(analysis: Analysis) -> list[str]:
     for account in analysis.accounts:
         name = account.device.name
         brief = account.ledger[Cause.KERNEL] < 100 * MICROSECOND * len(account.launches)
-        if account.index in analysis.schedule.commands.nonsense_devices:
-            notes.append(f"The timestamps of {name} are nonsense, so its busy time is unknown.")
+        if account.is_untimeable:
+            notes.append(f"{name} gave no timestamps, or nonsense, so its busy time is unknown.")
         elif (
             account.device.type != "cpu"
             and not account.device.calibration

@@ -1,0 +1,31 @@
+/* The monotonic clock for the launch path. clock_gettime stalls the processor until all earlier
+ * work is done. Where the kernel itself trusts the time-stamp counter, that is read instead, and
+ * tied to the real clock every 100 µs or so. */
+#pragma once
+
+#include "clock.h"
+
+struct quick_clock {
+    uint64_t ticks, time; /* at the last tie */
+    uint64_t rate;        /* nanoseconds a tick, times 2^32 */
+    uint64_t good_for;    /* ticks; 0 while the rate is unknown */
+    uint64_t first_ticks, first_time;
+};
+
+void quick_clock_start(void);
+uint64_t quick_clock_tie(struct quick_clock *clock);
+
+static inline uint64_t read_ticks(void) {
+#ifdef __x86_64__
+    return __builtin_ia32_rdtsc();
+#else
+    return 0;
+#endif
+}
+
+static inline uint64_t quick_now(struct quick_clock *clock) {
+    uint64_t passed = clock->good_for ? read_ticks() - clock->ticks : 0;
+    if (passed < clock->good_for)
+        return clock->time + (passed * clock->rate >> 32);
+    return quick_clock_tie(clock);
+}
