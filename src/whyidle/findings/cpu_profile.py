@@ -14,7 +14,7 @@ from whyidle.recording.tables import Floats, Ints, Recording
 
 _FEWEST_SAMPLES = 5
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so.*)?$")
-INTERPRETER = Frame("python", "the interpreter")
+INTERPRETER = Frame("python", "bytecode")
 
 
 @dataclass

@@ -32,6 +32,10 @@ class Diagnosis:
         return find_phases(self.analysis.main) if self.analysis.main else []
 
     def findings_in(self, phase: Phase) -> list[Finding]:
-        if phase.account.window.end <= self.analysis.job.start:
+        window, steady = phase.account.window, self.analysis.steady
+        is_brief_start = steady and window.end <= steady.window.start and window.length < SECOND
+        if window.end <= self.analysis.job.start or (
+            is_brief_start and not self.analysis.manifest.marks
+        ):
             return []
         return apply_rules(UNDERUSED, Scene(self.analysis, phase.account, is_whole_run=False))

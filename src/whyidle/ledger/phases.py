@@ -64,8 +64,8 @@ def find_phases(account: Account) -> list[Phase]:
 
 
 def _name(stretch: _Stretch, part: Account) -> str:
-    if len(part.launches) >= _FEWEST_LAUNCHES or part.share(Cause.KERNEL) > 0.2:
-        return part.kernel_table[0].name if part.kernel_table else "kernels"
+    if part.kernel_table and part.share(Cause.KERNEL, Cause.SYNC, Cause.LAUNCH) > 0.1:
+        return part.kernel_table[0].name
     return list(_ACTIVITIES)[int(stretch.time.argmax())]
 
 

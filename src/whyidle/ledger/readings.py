@@ -6,6 +6,10 @@ import polars as pl
 
 from whyidle.ledger.account import Account
 from whyidle.recording.tables import Kind
+from whyidle.units import MILLISECOND
+
+# A reading is an average over the recent past.
+_LAG = 500 * MILLISECOND
 
 
 @dataclass
@@ -30,6 +34,8 @@ def readings_of(account: Account) -> Readings | None:
     )
     if samples.is_empty():
         return None
+    if len(settled := samples.filter(pl.col("time") > account.window.start + _LAG)):
+        samples = settled
 
     def known(name: str) -> pl.Expr:
         return pl.col(name).filter(pl.col(name) >= 0)

@@ -1,6 +1,6 @@
 """What a reader must know before trusting the figures."""
 
-from whyidle.ledger.analysis import Analysis, Verdict
+from whyidle.ledger.analysis import BUSY_SHARE, Analysis, Verdict
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.phases import MOST_MARKED
 from whyidle.recording.states import State
@@ -22,7 +22,10 @@ def caveats(analysis: Analysis) -> list[str]:
             and account.errors[Cause.KERNEL] > 0.01 * account.window.length
         ):
             notes.append(f"{name} could not be calibrated, so its short kernels may read too long.")
-    if manifest.is_server and (judged := analysis.judged):
+    judged = analysis.judged
+    if is_close_call(analysis):
+        notes.append(f"The kernel share is within its error of the {BUSY_SHARE:.0%} that is busy.")
+    if manifest.is_server and judged:
         idle = judged.idle
         waited = idle.where((idle.cause == Cause.HOST_WAIT) & (idle.state == State.NETWORK)).total
         if waited > 0.05 * judged.window.length:
@@ -45,3 +48,11 @@ def caveats(analysis: Analysis) -> list[str]:
             f"Calls to these extensions, if any, are not recorded: {', '.join(functions)}."
         )
     return notes
+
+
+def is_close_call(analysis: Analysis) -> bool:
+    judged = analysis.judged
+    if not judged or analysis.verdict not in (Verdict.BUSY, Verdict.UNDERUSED):
+        return False
+    error = judged.errors[Cause.KERNEL] / max(judged.window.length, 1)
+    return error > max(0.02, abs(judged.share(Cause.KERNEL) - BUSY_SHARE))

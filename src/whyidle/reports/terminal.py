@@ -13,7 +13,7 @@ from whyidle.ledger.analysis import Analysis, Verdict
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.readings import readings_of
 from whyidle.recording.tables import Kind
-from whyidle.reports.caveats import caveats
+from whyidle.reports.caveats import caveats, is_close_call
 from whyidle.reports.headline import headline
 from whyidle.reports.page import Page
 from whyidle.reports.text import shortened
@@ -36,7 +36,7 @@ def render(diagnosis: Diagnosis, page: Page, saved_as: Path | None, brief: bool)
     if more := diagnosis.findings[len(findings) :]:
         page.gap()
         page.paragraph(f"Also found: {', '.join(finding.rule for finding in more)}.")
-    if analysis.verdict == Verdict.BUSY and not findings:
+    if analysis.verdict == Verdict.BUSY and not findings and not is_close_call(analysis):
         page.gap()
         page.paragraph(
             "The run is healthy. A monitor that shows this GPU idle misses compute work."

@@ -1,0 +1,63 @@
+"""Recordings made on an H100, with their paths shortened. They are in format 1, and must keep
+opening as they are."""
+
+import pytest
+from support import TESTS, report_on, rules
+
+FOLDER = TESTS / "recordings"
+
+
+def report(name):
+    return report_on(FOLDER / f"{name}.whyidle")
+
+
+def steady_share(device):
+    steady = device["steady_state"]
+    return steady["ledger_s"]["kernel"] / (steady["end_s"] - steady["start_s"])
+
+
+@pytest.mark.parametrize("name", ["clpeak", "hashcat"])
+def test_healthy_programs_get_no_blame(name):
+    found = report(name)
+    assert (found["verdict"], rules(found)) == ("busy", [])
+    assert steady_share(found["devices"][0]) > 0.95
+
+
+def test_openmm():
+    found = report("openmm")
+    (device,) = found["devices"]
+    kernels = {kernel["name"]: kernel for kernel in device["kernels"]}
+    assert kernels["computeNonbonded"]["launches"] == 4301
+    assert kernels["VkFFT_main"]["launches"] == 6 * 4301  # launched by a library
+    assert kernels["VkFFT_main"]["timed"] < 200
+    assert 100 * steady_share(device) == pytest.approx(
+        device["steady_state"]["readings"]["load_percent"], abs=10
+    )
+    assert device["ledger_s"]["unknown"] == 0
+    assert any("within its error" in note for note in found["notes"])
+
+
+def test_the_demo_oversleeps_and_is_sized_by_the_allocation_limit():
+    found = report("labels")
+    assert (found["verdict"], rules(found)) == ("underused", ["host-sleep", "allocation-capped"])
+    assert found["findings"][0]["where"][0]["function"] == "run_batch"
+
+
+def test_a_driver_that_allocates_at_first_use():
+    top = report("array-loop")["findings"][0]
+    assert top["rule"] == "buffer-churn"
+    assert top["where"][0]["file"].endswith("array_loop.py")
+    assert "MemoryPool" in top["fix"]
+
+
+def test_a_shared_gpu_against_one_that_is_not():
+    assert "gpu-shared" in rules(report("shared"))
+    assert report("labels")["devices"][0]["readings"]["other_processes"] == 0
+
+
+def test_the_full_report_renders(bench):
+    shown = bench.whyidle("report", *sorted(FOLDER.glob("*.whyidle")))
+    assert shown.returncode == 0
+    assert shown.stdout.count("NVIDIA H100") >= 6
+    assert "Recurring gap" in shown.stdout
+    assert "Phase" in shown.stdout
