@@ -155,3 +155,10 @@ def launches(report):
 
 def rules(report):
     return [finding["rule"] for finding in report["findings"]]
+
+
+def one_line(result, *words, code=2):
+    assert result.returncode == code
+    assert result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    assert all(word in line for word in words), line

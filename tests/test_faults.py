@@ -13,16 +13,9 @@ import zipfile
 import polars as pl
 import psutil
 import pytest
-from support import WHYIDLE, launches, report_on
+from support import WHYIDLE, launches, one_line, report_on
 
 from whyidle.errors import UserError
-
-
-def one_line(result, *words, code=2):
-    assert result.returncode == code
-    assert result.stdout == ""
-    (line,) = result.stderr.splitlines()
-    assert all(word in line for word in words), line
 
 
 @pytest.mark.parametrize(

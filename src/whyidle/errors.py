@@ -1,3 +1,11 @@
+import os
+
+
+def readable(argument: str) -> str:
+    """A command-line word, with any bytes that are not text replaced."""
+    return os.fsencode(argument).decode(errors="replace")
+
+
 class UserError(Exception):
     """A problem that the user can mend. It is shown as one line, with no traceback."""
 

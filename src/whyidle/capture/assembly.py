@@ -61,7 +61,7 @@ def assemble(harvest: Harvest, command: list[str], started_at: str, exact: bool)
     catalog = Catalog(manifest)
     tables = read_spool(read_journals(harvest.spool), catalog)
     tables["thread_states"] = _table("thread_states", harvest.states.samples)
-    tables["usage"] = usage = _usage(harvest)
+    tables["usage"] = _usage(harvest)
     tables["gpu_samples"] = (
         _table("gpu_samples", harvest.telemetry.samples)
         .with_columns(pl.col("time") - outcome.start)
@@ -69,8 +69,7 @@ def assemble(harvest: Harvest, command: list[str], started_at: str, exact: bool)
     )
     tables["cpu_samples"] = _cpu_samples(harvest, catalog)
     manifest.frames = demangled(manifest.frames)
-    sampled_peak = int(usage["resident_bytes"].to_numpy().max())
-    manifest.peak_host_bytes = max(outcome.peak_resident_bytes, sampled_peak)
+    manifest.peak_host_bytes = max(outcome.peak_resident_bytes, harvest.tree.peak_resident_bytes)
 
     recording = Recording(manifest, tables)
     calls = recording.calls

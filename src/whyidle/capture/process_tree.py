@@ -40,6 +40,10 @@ class ProcessTree:
     def strangers(self) -> list[Stranger]:
         return [stranger for stranger in self._strangers.values() if stranger.matters]
 
+    @property
+    def peak_resident_bytes(self) -> int:
+        return max(self.samples[3::5], default=0)
+
     def look(self, pid: int, elapsed: int) -> int:
         began = time.thread_time_ns()
         totals = [0, 0, 0, 0]

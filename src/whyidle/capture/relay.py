@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 _LONGEST_LINE = 1 << 16
+_MOST_KEPT = 64 << 20
 _DRAIN_SECONDS = 1.0
 
 # Gets the stream's number, the line, and whether the line is whole.
@@ -72,6 +73,7 @@ class Relay(threading.Thread):
             self._on_line(stream.number, stream.partial.decode(errors="replace"), False)
             if self._keep:
                 self.kept[stream.number] += data
+                del self.kept[stream.number][:-_MOST_KEPT]
             else:
                 _write_all(stream.number, data)
         except OSError:  # the terminal has ended, or our reader has, which the program must learn

@@ -15,7 +15,7 @@ from whyidle.capture.process_tree import ProcessTree
 from whyidle.capture.signals import Signals
 from whyidle.capture.supervisor import Supervisor
 from whyidle.capture.thread_states import ThreadStates
-from whyidle.errors import UserError
+from whyidle.errors import UserError, readable
 from whyidle.machine.telemetry import Telemetry
 
 if TYPE_CHECKING:
@@ -26,24 +26,40 @@ def record(
     command: Sequence[str], job: Job, exact: bool = False, variables: Iterable[str] = ()
 ) -> "Recording":
     """`variables` are recorded along with the usual ones."""
+    with Signals() as signals:
+        return record_under(signals, command, job, exact, variables)
+
+
+def record_under(
+    signals: Signals,
+    command: Sequence[str],
+    job: Job,
+    exact: bool = False,
+    variables: Iterable[str] = (),
+    keep_output: bool = False,
+) -> "Recording":
+    """With `keep_output` it is a trial, and a signal raises KeyboardInterrupt."""
     started_at = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     with _spool_folder() as name:
         spool = Path(name).absolute()
         environment = recording_environment(command[0], spool, exact, variables)
         tree = ProcessTree()
         with (
-            Signals() as signals,
             Telemetry() as telemetry,
             contextlib.closing(ThreadStates(spool)) as states,
             contextlib.closing(CpuSampler(spool)) as cpu,
         ):
-            outcome = Supervisor(job, [states, tree, cpu], signals).run(command, environment)
+            outcome = Supervisor(job, [states, tree, cpu], signals, keep_output).run(
+                command, environment
+            )
+        if keep_output and outcome.was_signalled:
+            raise KeyboardInterrupt
 
         # Only now: polars and numpy would delay the program's start, and set variables.
         from whyidle.capture.assembly import Harvest, assemble
 
         harvest = Harvest(spool, job, outcome, states, tree, cpu, telemetry)
-        return assemble(harvest, [_printable(word) for word in command], started_at, exact)
+        return assemble(harvest, [readable(word) for word in command], started_at, exact)
 
 
 def temporary_folder() -> Path:
@@ -58,7 +74,3 @@ def _spool_folder() -> tempfile.TemporaryDirectory[str]:
     except OSError as error:
         message = f"cannot make a folder in {parent}: {error.strerror}. Set TMPDIR to another"
         raise UserError(message) from None
-
-
-def _printable(word: str) -> str:
-    return os.fsencode(word).decode(errors="replace")

@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import psutil
 
@@ -20,6 +20,8 @@ from whyidle.units import MILLISECOND, SECOND
 
 GRACE_SECONDS = 5
 _LONGEST_WAIT = 20 * MILLISECOND
+
+Actions = list[tuple[Any, ...]]
 
 
 class Watcher(Protocol):
@@ -38,45 +40,75 @@ class Outcome:
     cpu: int = 0
     peak_resident_bytes: int = 0
     ready_at: int | None = None
+    load_started_at: int = 0
     load_ended_at: int | None = None
     load_exit_code: int | None = None
     marks: list[tuple[int, str]] = field(default_factory=list)
+    output: str = ""  # if it was kept: stdout, then stderr, then the same of the load
+    was_signalled: bool = False
 
 
 class Supervisor:
     """Use it inside `with signals`, entered before any thread starts."""
 
-    def __init__(self, job: Job, watchers: Sequence[Watcher], signals: Signals) -> None:
-        self.job, self.signals = job, signals
+    def __init__(
+        self, job: Job, watchers: Sequence[Watcher], signals: Signals, keep_output: bool = False
+    ) -> None:
+        self.job, self.signals, self.keep_output = job, signals, keep_output
+        self._relays: list[Relay] = []
         self.outcome = Outcome()
         self._due = dict.fromkeys(watchers, 0)
         self._load_pid: int | None = None
 
     def run(self, command: Sequence[str], environment: Mapping[str, str]) -> Outcome:
         outcome = self.outcome
-        relay = Relay(self._read_line) if self.job.reads_output else None
+        relay = (
+            Relay(self._read_line, self.keep_output)
+            if self.job.reads_output or self.keep_output
+            else None
+        )
         outcome.start = time.monotonic_ns()
-        outcome.pid = self._spawn(command, environment, relay.redirections() if relay else [])
-        if relay:
-            relay.begin()
+        outcome.pid = self._spawn_through(relay, command, environment, [])
         while not self._has_ended():
             if self._job_is_done():
                 outcome.wall = self._elapsed()
                 self._stop(outcome.pid)
                 break
             if number := self.signals.wait(self._look() / SECOND):
+                outcome.was_signalled = True
+                if self.keep_output:  # a trial, which may be a shell that passes nothing on
+                    outcome.wall = self._elapsed()
+                    self._stop(outcome.pid)
+                    break
                 self._pass_on(number)
         if self._load_pid and outcome.load_ended_at is None:
             self._stop(self._load_pid)
-        if relay:
+        for relay in self._relays:
             relay.finish()
+        streams = (stream for relay in self._relays for stream in relay.kept.values())
+        outcome.output = "\n".join(stream.decode(errors="replace") for stream in streams)
         return outcome
+
+    def _spawn_through(
+        self,
+        relay: Relay | None,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        otherwise: Actions,
+    ) -> int:
+        if not relay:
+            return self._spawn(command, environment, otherwise)
+        no_input: Actions = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)]
+        pid = self._spawn(command, environment, relay.redirections() + no_input * self.keep_output)
+        relay.begin()
+        self._relays.append(relay)
+        return pid
 
     def _elapsed(self) -> int:
         return time.monotonic_ns() - self.outcome.start
 
     def _spawn(
-        self, command: Sequence[str], environment: Mapping[str, str], actions: list[tuple[int, ...]]
+        self, command: Sequence[str], environment: Mapping[str, str], actions: Actions
     ) -> int:
         try:
             return os.posix_spawnp(
@@ -119,8 +151,12 @@ class Supervisor:
         if job.ready and outcome.ready_at is None:
             return False
         if job.load and not self._load_pid:
-            to_stderr: list[tuple[int, ...]] = [(os.POSIX_SPAWN_DUP2, 2, 1)]
-            self._load_pid = self._spawn(["sh", "-c", job.load], os.environ, to_stderr)
+            relay = Relay(lambda *_: None, keep=True) if self.keep_output else None
+            outcome.load_started_at = self._elapsed()
+            to_stderr: Actions = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+            self._load_pid = self._spawn_through(
+                relay, ["sh", "-c", job.load], os.environ, to_stderr
+            )
         if self._load_pid:
             pid, status = os.waitpid(self._load_pid, os.WNOHANG)
             if pid:

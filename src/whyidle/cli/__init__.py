@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from whyidle.cli import demo, doctor, explain, report, run
+from whyidle.cli import compare, demo, doctor, explain, report, run, table
 from whyidle.errors import UserError
 from whyidle.reports.text import printable
 
@@ -19,6 +19,8 @@ _TAKES_COMMAND = {"allow_interspersed_args": False}
 app.command(context_settings=_TAKES_COMMAND)(run.run)
 app.command()(report.report)
 app.command()(doctor.doctor)
+app.command()(compare.compare)
+app.command()(table.table)
 app.command()(explain.explain)
 app.command(context_settings={"ignore_unknown_options": True})(demo.demo)
 

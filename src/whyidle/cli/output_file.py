@@ -22,7 +22,7 @@ def check_writable(path: Path, may_exist: bool) -> None:
     """Before the run, so that no long job is wasted. It leaves nothing for the program to see."""
     try:
         if path.is_dir():
-            raise UserError(f"{path} is a folder: give -o a file name")
+            raise UserError(f"{path} is a folder: give a file name")
         if os.path.lexists(path) and not may_exist:
             raise UserError(f"{path} exists already: pick another name, or add --force")
         if path.exists() and not path.is_file():
@@ -32,7 +32,7 @@ def check_writable(path: Path, may_exist: bool) -> None:
         raise UserError(f"cannot write {path}: {error.strerror}") from None
 
 
-def save(path: Path, write: Callable[[BinaryIO], None], replace: bool) -> Path:
+def save(path: Path, write: Callable[[BinaryIO], object], replace: bool) -> Path:
     """Returns the name used: another if `path` has come into being meanwhile."""
     partial = path.with_name(f".whyidle-{os.getpid()}.partial")
     try:

@@ -3,12 +3,15 @@
 import threading
 import time
 from array import array
+from collections import defaultdict
+from statistics import fmean
 from types import TracebackType
 from typing import Self
 
 from whyidle.machine.drm import drm_gauges
-from whyidle.machine.gauge import Gauge
+from whyidle.machine.gauge import UNKNOWN, Gauge, Reading
 from whyidle.machine.nvml import nvml_gauges
+from whyidle.units import SECOND
 
 _PERIOD_SECONDS = 0.2
 _PATIENCE_SECONDS = 1.0  # a hung driver must not hold the report back
@@ -30,6 +33,17 @@ class Telemetry:
     ) -> None:
         self._stop.set()
         self._thread.join(_PATIENCE_SECONDS)
+
+    def joules(self, start: int, end: int) -> float | None:
+        """What all GPUs drew between two monotonic times, from their mean power."""
+        width, watts = 2 + len(Reading._fields), defaultdict(list)
+        for at in range(len(self.samples) // width * width - width, -1, -width):
+            moment, gpu, *fields = self.samples[at : at + width]
+            if moment < start:
+                break
+            if moment <= end and (milliwatts := Reading(*fields).milliwatts) != UNKNOWN:
+                watts[gpu].append(milliwatts / 1000)
+        return sum(map(fmean, watts.values())) * (end - start) / SECOND if watts else None
 
     def _run(self) -> None:
         self.gpus = nvml_gauges() + drm_gauges()

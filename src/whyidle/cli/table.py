@@ -1,0 +1,16 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def table(
+    results: Annotated[list[Path], typer.Argument(metavar="RESULT.json...", show_default=False)],
+    csv: Annotated[bool, typer.Option("--csv", help="Print CSV instead of Markdown.")] = False,
+) -> None:
+    """Merge saved comparisons from many machines into one table."""
+    from whyidle.experiments.result import load_result
+    from whyidle.reports.result_table import as_csv, as_markdown
+
+    loaded = [load_result(path) for path in results]
+    print(as_csv(loaded) if csv else as_markdown(loaded), end="")

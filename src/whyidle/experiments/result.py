@@ -1,0 +1,81 @@
+"""What `compare` prints as JSON and saves. A new field needs a default."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from whyidle.errors import UserError
+from whyidle.experiments.statistics import Outcome
+
+_LARGEST_FILE = 16 << 20
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class Arm(Struct):
+    label: str
+    values: list[Positive]  # of the first stage, one for each round
+    stages: dict[str, Annotated[list[Positive], Meta(min_length=1)]]
+    warm_up: dict[str, float] = {}
+    peak_host_bytes: int | None = None
+    peak_device_bytes: int | None = None
+    gpu_joules: float | None = None
+    verdict: str | None = None  # from here on, from the recorded run
+    device: str | None = None
+    driver_version: str | None = None
+    ledger_s: dict[str, float] = {}
+    kernels_s: dict[str, float] = {}
+
+
+class Comparison(Struct):
+    label: str
+    arm: Annotated[int, Meta(ge=1)]
+    stage: str
+    speedup: float
+    low: float | None
+    high: float | None
+    outcome: Outcome
+
+
+class Result(Struct, kw_only=True):
+    type: Literal["whyidle result"]
+    schema: int = 1
+    arms: Annotated[list[Arm], Meta(min_length=2)]
+    comparisons: list[Comparison]  # of the first stage
+    stage_comparisons: list[Comparison]  # of every stage
+    higher_is_better: bool = False
+    metric: str | None = None
+    interrupted: bool = False
+    labels: dict[str, str] = {}
+    system: dict[str, str] = {}
+    gpus: list[str] = []
+
+    def relabel(self, change: Callable[[str], str]) -> None:
+        for arm in self.arms:
+            arm.label = change(arm.label)
+        for comparison in self.comparisons + self.stage_comparisons:
+            comparison.label = self.arms[comparison.arm].label
+
+
+def load_result(path: Path) -> Result:
+    try:
+        if path.exists() and (not path.is_file() or path.stat().st_size > _LARGEST_FILE):
+            raise UserError(f"{path} is not a result file")
+        text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        fields = msgspec.json.decode(text, type=dict)
+        if fields.get("type") != "whyidle result":
+            raise UserError(f"{path} is not a result file: `compare --save` writes those")
+        if fields.get("schema") != 1:
+            raise UserError(f"{path} needs a newer whyidle")
+        result = msgspec.convert(fields, Result)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not a whole result file: {error}") from None
+    for each in result.stage_comparisons:
+        arms = result.arms[:1] + result.arms[each.arm : each.arm + 1]
+        if len(arms) < 2 or not all(each.stage in arm.stages for arm in arms):
+            raise UserError(f"{path} is damaged: a comparison has no values")
+    return result

@@ -1,0 +1,64 @@
+"""Speedups from paired rounds, and when to stop measuring."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from typing import Literal
+
+Outcome = Literal["faster", "slower", "no-difference", "inconclusive"]
+
+# Stopping on what the data show makes an interval a little too narrow. At this level it still
+# holds the truth 95% of the time: tests/test_statistics.py simulates that.
+_LEVEL = 0.97
+_BEYOND_DOUBT = 0.999
+_TIGHT = 0.02
+_SAME_WITHIN = 0.05
+_FEWEST_FOR_CLEAR, _FEWEST_FOR_TIGHT = 5, 10
+
+
+@dataclass
+class Speedup:
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.low is None or self.high is None:
+            return "inconclusive"
+        if self.low > 1:
+            return "faster"
+        if self.high < 1:
+            return "slower"
+        is_close = self.low >= 1 - _SAME_WITHIN and self.high <= 1 + _SAME_WITHIN
+        return "no-difference" if is_close else "inconclusive"
+
+
+def log_gains(base: list[float], other: list[float], higher_is_better: bool) -> list[float]:
+    """One for each round. Pairing within a round cancels drift, and logs tame skew."""
+    sign = 1 if higher_is_better else -1
+    return [sign * math.log(b / a) for a, b in zip(base, other, strict=True)]
+
+
+def _half_width(gains: list[float], level: float) -> float:
+    from scipy.special import stdtrit
+
+    error = statistics.stdev(gains) / math.sqrt(len(gains))
+    return float(stdtrit(len(gains) - 1, (1 + level) / 2)) * error
+
+
+def speedup(gains: list[float]) -> Speedup:
+    middle = statistics.fmean(gains)
+    if len(gains) < 2:
+        return Speedup(math.exp(middle))
+    half = min(_half_width(gains, _LEVEL), 100)
+    return Speedup(math.exp(middle), math.exp(middle - half), math.exp(middle + half))
+
+
+def is_settled(gains: list[float]) -> bool:
+    """The interval is tight, or small beside a difference that is beyond doubt."""
+    if len(gains) < _FEWEST_FOR_CLEAR:
+        return False
+    size, half = abs(statistics.fmean(gains)), _half_width(gains, _LEVEL)
+    is_clear = size > _half_width(gains, _BEYOND_DOUBT) and half < size / 5
+    return is_clear or (len(gains) >= _FEWEST_FOR_TIGHT and half <= _TIGHT)

@@ -1,0 +1,156 @@
+import csv
+import getpass
+import io
+import json
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support import TESTS, WHYIDLE, one_line
+
+NUMBER = ["--metric", r"(\d+)"]
+
+
+def compare(bench, *words):
+    result = bench.whyidle("compare", "--json", *words)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_wall_time(bench):
+    result = compare(bench, "sleep 0.2; echo noise", "sleep 0.1", "sleep 0.4")
+    assert [each["outcome"] for each in result["comparisons"]] == ["faster", "slower"]
+    assert [each["speedup"] for each in result["comparisons"]] == pytest.approx([2, 0.5], rel=0.1)
+    assert len(result["arms"][0]["values"]) >= 5
+
+
+def test_stages_and_samples(bench):
+    metric = ["--metric", r"prompt (?P<prompt>[\d,.]+)|gen (?P<gen>\d+)", "--higher-is-better"]
+    before, after = "echo prompt 1,000 gen 1 gen 10 gen 10", "echo prompt 500; echo gen 30 >&2"
+    result = compare(bench, "--runs", 2, *metric, before, after)
+    gains = {each["stage"]: each["speedup"] for each in result["stage_comparisons"]}
+    assert gains == pytest.approx({"prompt": 0.5, "gen": 3})
+
+
+def test_a_job_that_never_ends_is_judged_on_a_piece(bench):
+    arms = [f"while echo {number}; do sleep 0.05; done" for number in (8, 2)]
+    (gain,) = compare(bench, "--runs", 1, "--duration", 0.2, *NUMBER, *arms)["comparisons"]
+    assert (gain["speedup"], gain["low"], gain["outcome"]) == (
+        pytest.approx(4),
+        None,
+        "inconclusive",
+    )
+
+
+def test_each_trial_has_a_folder_and_only_the_extra_run_is_recorded(bench):
+    steps = ["--prepare", "mkdir {TMP}/made", "--cleanup", "ls -d {TMP} >> folders"]
+    arm = 'rmdir {TMP}/made && echo "${WHYIDLE_SPOOL:+recorded}" >> runs'
+    compare(bench, "--runs", 2, *steps, arm, arm)
+    folders = (bench.folder / "folders").read_text().split()
+    assert len(set(folders)) == 8
+    assert not any(Path(folder).exists() for folder in folders)
+    assert (bench.folder / "runs").read_text().splitlines() == [""] * 6 + ["recorded"] * 2
+
+
+def test_a_server_is_timed_by_its_load_and_the_change_is_shown(bench):
+    bench.env["PYOPENCL_NO_CACHE"] = "1"
+    server, client = (
+        shlex.join([sys.executable, str(TESTS / f"programs/{n}.py")]) for n in ("server", "client")
+    )
+    job = ["--runs", 2, "--ready", "listening", "--load", f"{client} 0", "--save", "r.json"]
+    shown = bench.whyidle("compare", *job, f"{server} 0.05", f"{server} 0").stdout
+    before, after = json.loads((bench.folder / "r.json").read_text())["arms"]
+    assert before["values"][0] - after["values"][0] == pytest.approx(12 * 0.04, rel=0.2)
+    assert after["values"][0] < 0.3  # less than the server takes to start
+    assert before["ledger_s"]["host-wait"] - after["ledger_s"]["host-wait"] > 0.4
+    assert "host-wait" in shown
+    assert "peak host memory" in shown
+
+
+def test_saved_recordings(bench):
+    paths = [bench.run("flaws:host_sleep", cured).path for cured in (0, 1)]
+    before, after = compare(bench, *paths)["arms"]
+    assert (before["verdict"], after["verdict"]) == ("underused", "busy")
+    assert "one run" in bench.whyidle("compare", *paths).stdout
+
+
+def test_ctrl_c_keeps_the_rounds_so_far(bench):
+    arm = "echo >> runs; sleep 0.1"
+    command = [*WHYIDLE, "compare", "--json", "--runs", "100", arm, arm]
+    (bench.folder / "runs").touch()
+    process = subprocess.Popen(command, cwd=bench.folder, stdout=subprocess.PIPE)
+    while len((bench.folder / "runs").read_text()) < 7:
+        time.sleep(0.02)
+    process.send_signal(signal.SIGINT)
+    result = json.loads(process.communicate()[0])
+    assert (process.returncode, result["interrupted"]) == (130, True)
+    assert len(result["arms"][1]["values"]) >= 2
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["true"], "at least two"),
+        (["true", "echo why >&2; exit 4"], "exit code 4: why"),
+        ([*NUMBER, "echo 1", "echo none"], "matched nothing"),
+        ([*NUMBER, "echo 1", "echo 0"], "positive"),
+        (["--metric", r"\w+", "echo a", "echo a"], "not a number"),
+        (["--budget", "soon", "true", "true"], "not a time"),
+        (["--duration", "1", "true", "true"], "needs --metric"),
+        (["--prepare", "false", "true", "true"], "--prepare failed"),
+        (["--ready", "up", "true", "true"], "matched --ready"),
+        (["--label", "big", "true", "true"], "NAME=VALUE"),
+        (["--save", "vendors/test.icd", "true", "true"], "exists"),
+        (["a.whyidle", "b.whyidle"], "cannot read"),
+    ],
+)
+def test_mistakes(bench, words, message):
+    one_line(bench.whyidle("compare", *words), message)
+
+
+def saved(bench, name, size, *arms):
+    compare(bench, "--runs", 1, "--budget", ".001", *NUMBER, "--label", size, "--save", name, *arms)
+    return bench.folder / name
+
+
+def test_a_result_file_names_no_user_or_host(bench):
+    secrets = str(Path.home()), getpass.getuser(), socket.gethostname()
+    arm = f"echo 1 # {secrets[0]}/data {secrets[1]}@{secrets[2]}"
+    result = json.loads(saved(bench, "r.json", "size=1", arm, arm).read_text())
+    labels = {each["label"] for key in ("arms", "comparisons") for each in result[key]}
+    assert labels == {"echo 1 # ~/data USER@HOST"}
+    assert result["system"]["cpu"]
+
+
+def test_table_merges_like_jobs_and_keeps_text_inert(bench):
+    files = [
+        saved(bench, "a.json", "size=32", "echo 60", "echo 30"),
+        saved(bench, "b.json", "size=32", "echo 90", "echo 30"),
+        saved(bench, "c.json", "size=64", "echo 80", "echo 20"),
+    ]
+    edited = json.loads(files[1].read_text()) | {"gpus": ["=cmd|<b>\n"]}
+    files[1].write_text("\ufeff" + json.dumps(edited, indent=1), newline="\r\n")
+    small, large = bench.whyidle("table", *files).stdout.split("### ")[1:]
+    assert r"| =cmd\|\<b\>\\n |" in small
+    assert "| 60 | 30 | 2.00× (one run) |" in small
+    assert "4.00×" in large
+    rows = list(csv.DictReader(io.StringIO(bench.whyidle("table", "--csv", *files).stdout)))
+    assert [round(float(row["speedup"])) for row in rows] == [3, 2, 4]
+    assert rows[0]["gpu"].startswith("'=")
+
+
+def test_table_refuses_other_files(bench):
+    whole = saved(bench, "a.json", "size=1", "echo 2", "echo 1").read_text()
+    for text, message in (
+        (whole[:200], "not a whole result file"),
+        ("{}", "not a result file"),
+        (whole.replace('"schema": 1', '"schema": 2'), "newer"),
+        (whole.replace('"arm": 1', '"arm": 7'), "damaged"),
+    ):
+        (bench.folder / "bad.json").write_text(text)
+        one_line(bench.whyidle("table", "bad.json"), message)
