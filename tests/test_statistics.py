@@ -37,11 +37,12 @@ def outcomes(gain, noise, count, **method):
     return [speedup(each.gains(1, "time")) for each in rounds]
 
 
-@pytest.mark.parametrize(("noise", "budget"), [(0.01, 300), (0.03, 300), (0.1, 100), (0.03, 14)])
+@pytest.mark.parametrize(("noise", "budget"), [(0.01, 300), (0.03, 300), (0.1, 100), (0.03, 22)])
 def test_a_command_is_rarely_called_different_from_itself(noise, budget):
     results = outcomes(1, noise, 1000, budget=budget)
     wrong = sum(result.outcome in ("faster", "slower") for result in results)
     print(wrong / 1000)
+    assert all(result.low for result in results)
     assert wrong <= 50
 
 
