@@ -225,3 +225,8 @@ def test_a_closed_stderr_leaves_the_exit_status_alone(bench):
     os.close(read_end)
     command = [*WHYIDLE, "run", "--", sys.executable, "-c", "exit(9)"]
     assert subprocess.run(command, cwd=bench.folder, stderr=write_end).returncode == 9
+
+
+def test_ruined_records_leave_the_exit_status_alone(bench):
+    ruin = """echo '{"type": "libraries"}' > "$WHYIDLE_SPOOL/1-1.journal"; exit 6"""
+    one_line(bench.whyidle("run", "--", "sh", "-c", ruin), "could not be read", code=6)

@@ -59,7 +59,11 @@ def record_under(
         from whyidle.capture.assembly import Harvest, assemble
 
         harvest = Harvest(spool, job, outcome, states, tree, cpu, telemetry)
-        return assemble(harvest, [readable(word) for word in command], started_at, exact)
+        try:
+            return assemble(harvest, [readable(word) for word in command], started_at, exact)
+        except Exception as error:  # the records lay in the program's memory, and may be anything
+            message = f"the program ran, but its records could not be read ({error!r})"
+            raise UserError(message, outcome.exit_code or 0) from None
 
 
 def temporary_folder() -> Path:

@@ -5,6 +5,7 @@ import hashlib
 import math
 import sys
 import time
+import warnings
 from importlib import resources
 
 import numpy as np
@@ -87,6 +88,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, help="how many to make, instead")
     parser.add_argument("--memory-mib", type=int, help="the most device memory to use")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", cl.CompilerWarning)  # NVIDIA's compiler always has a remark
     device = best_device()
     labeller = Labeller(device, options.memory_mib and options.memory_mib << 20)
     rate = make_labels(labeller, options.labels, options.seconds, options.cured)
