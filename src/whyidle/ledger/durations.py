@@ -6,9 +6,11 @@ import numpy as np
 
 from whyidle.ledger.commands import Commands
 from whyidle.recording.tables import Floats, Ints, Mask
+from whyidle.units import MILLISECOND
 
 # A kernel may be short now and long later, so samples are pooled only with their neighbours.
 _BLOCK = 64
+_LONGEST_BURST = 32
 
 
 @dataclass
@@ -34,6 +36,10 @@ def estimate(commands: Commands, measured: Ints) -> Estimates:
     c = commands
     sort = _sorts_with_samples(c)
     fair = c.timed & ~c.is_first & ~c.recording.calls.chosen[c.row]
+    # A long run from a time when everything was timed says nothing of those that were not.
+    untimed_so_far = np.cumsum(c.is_work & ~c.timed, dtype=np.int32)
+    long = np.flatnonzero(fair & (measured >= MILLISECOND))
+    fair[long] = untimed_so_far[long] > untimed_so_far[np.maximum(long - _LONGEST_BURST, 0)]
     is_sample = _or_else(sort, _or_else(sort, fair, c.timed & ~c.is_first), c.timed)
     position = sort * len(c.of_row) + c.row
     samples = np.flatnonzero(is_sample)

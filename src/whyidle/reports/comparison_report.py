@@ -13,7 +13,9 @@ _SMALLEST_CHANGE = 0.03  # of the run
 
 def show_value(stage: str, values: list[float]) -> str:
     middle = statistics.median(values)
-    return show_time(middle * SECOND) if stage == WALL_TIME else f"{middle:.5g}"
+    if stage == WALL_TIME:
+        return show_time(middle * SECOND)
+    return f"{middle:,.0f}" if middle >= 10_000 else f"{middle:.5g}"
 
 
 def show_gain(comparison: Comparison) -> str:
