@@ -100,3 +100,8 @@ def test_a_brief_burst_is_no_steady_state(bench):
     report = bench.run("sh", "-c", f"sleep 1; {program} floods 0.05").report()
     assert report["devices"][0]["steady_state"] is None
     assert report["verdict"] == "underused"
+
+
+def test_kernels_that_wait_on_an_out_of_order_queue_are_not_counted_as_running(bench):
+    device = bench.use("pocl").run("surface:out_of_order").report()["devices"][0]
+    assert device["kernels"][0]["total_s"] < 2 * device["ledger_s"]["kernel"]

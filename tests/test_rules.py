@@ -84,7 +84,6 @@ def test_opencv_trial_builds_raise_nothing(bench):
     bench.use("pocl").env["OPENCV_OPENCL_DEVICE"] = ":CPU:"
     run = bench.run(sys.executable, TESTS / "real/opencv_blur.py")
     assert not {"fallback-after-error", "repeated-build"} & set(rules(run.report()))
-    print([build.status for build in run.recording.manifest.builds])
     assert run.recording.manifest.builds
 
 
@@ -109,3 +108,13 @@ def test_explain(bench):
 def test_the_rule_reference_is_current():
     written = subprocess.check_output([sys.executable, TESTS.parent / "scripts/rule_reference.py"])
     assert written == (TESTS.parent / "docs/rules.md").read_bytes(), "run `make docs`"
+
+
+def test_a_part_with_no_kernel_is_not_explained_as_an_unused_gpu(bench):
+    report = bench.run("flaws:healthy").report(0, 0.001)
+    assert (report["verdict"], rules(report)) == ("not-used", [])
+
+
+def test_importing_modules_is_not_called_io_bound(bench):
+    run = bench.use("pocl").run(sys.executable, TESTS / "real/array_loop.py", 3, 4)
+    assert "io-bound" not in rules(run.report())

@@ -98,6 +98,14 @@ static void threads(void) {
     finish();
 }
 
+static void out_of_order(void) {
+    set_up();
+    make_kernel_last(0.0002);
+    queue = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &status);
+    launches(2000);
+    finish();
+}
+
 static void *launch_once(void *unused) {
     launch();
     finish();
@@ -239,8 +247,8 @@ static void hangs_in_kernel(void) {
     finish();
 }
 
-MAIN(SCENARIO(every_command), SCENARIO(allocates), SCENARIO(threads), SCENARIO(thread_per_launch),
-     SCENARIO(launches_from_callback), SCENARIO(two_devices), SCENARIO(two_drivers),
-     SCENARIO(forks_and_execs), SCENARIO(counts), SCENARIO(many_sizes),
+MAIN(SCENARIO(out_of_order), SCENARIO(every_command), SCENARIO(allocates), SCENARIO(threads),
+     SCENARIO(thread_per_launch), SCENARIO(launches_from_callback), SCENARIO(two_devices),
+     SCENARIO(two_drivers), SCENARIO(forks_and_execs), SCENARIO(counts), SCENARIO(many_sizes),
      SCENARIO(alternates_kernels), SCENARIO(asks_for_events), SCENARIO(named), SCENARIO(dies),
      SCENARIO(never_ends), SCENARIO(hangs_in_kernel))

@@ -19,6 +19,8 @@ class Diagnosis:
     @cached_property
     def findings(self) -> list[Finding]:
         analysis = self.analysis
+        if not analysis.main and analysis.schedule.commands.is_kernel.any():
+            return []  # --from and --to picked a part with no kernel, of a run that has some
         findings = apply_rules(UNUSED, Situation(analysis))
         if judged := analysis.judged:
             # A program's exit is no fault, but a long stage after its last kernel may be.

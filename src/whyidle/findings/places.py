@@ -22,7 +22,7 @@ _INSTALLED = re.compile(
 
 
 def _is_binding(frame: Frame) -> bool:
-    if frame.file and _BINDING_FILE.search(frame.file):
+    if _BINDING_FILE.search(frame.file or frame.module):
         return True
     return frame.module != "python" and bool(_BINDING_FUNCTION.match(frame.function or ""))
 

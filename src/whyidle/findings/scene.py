@@ -19,6 +19,7 @@ from whyidle.recording.tables import Floats, Ints, Kind, Mask
 from whyidle.units import MICROSECOND, MILLISECOND, SECOND
 
 _SMALLEST_COST = 20 * MILLISECOND
+_SMALLEST_WITHOUT_LOOP = 100 * MILLISECOND  # where one-off work is in the window
 # Host work this brief is the overhead of a binding, not a computation.
 _BINDING_OVERHEAD = 100 * MICROSECOND
 _SMALL_READ_BYTES = 1024
@@ -49,7 +50,8 @@ class Scene:
     def matters(self, cost: float, share: float = 0.1) -> bool:
         """Idle time is not blamed where the device is busy all the same."""
         is_busy = self.account.share(Cause.KERNEL) >= BUSY_SHARE
-        return not is_busy and cost >= max(_SMALLEST_COST, share * self.window.length)
+        least = _SMALLEST_COST if self.analysis.steady else _SMALLEST_WITHOUT_LOOP
+        return not is_busy and cost >= max(least, share * self.window.length)
 
     def rows(self, *kinds: Kind) -> Ints:
         """The successful calls of these kinds that began in the window."""

@@ -94,6 +94,9 @@ class Host:
         parts = cut(start, end, edges_of(spans))
         row = np.append(rows, -1)[(parts.region - 1) // 2]
         in_call = parts.region % 2 == 1
+        # What follows the recorder's own work follows the program's call before that.
+        programs = np.maximum.accumulate(np.where(self.calls.kind[rows] == Kind.COLLECT, -1, rows))
+        row[~in_call] = np.append(programs, -1)[parts.region[~in_call] // 2 - 1]
         cause = np.full(len(row), Cause.UNKNOWN)
         cause[in_call] = self._cause_of_row[row[in_call]]
         waits = np.flatnonzero(cause == Cause.SYNC)

@@ -28,13 +28,14 @@ class Schedule:
         self.habits = [learn_habits(c, d, depends) if d in used else Habits() for d in devices]
         self._find_ready_times()
         self._deflate_timed()
-        self.estimates = estimate(c, self._measured_end - c.started)
+        measured = self._own_times()
+        self.estimates = estimate(c, measured)
         self.estimated: Mask = c.is_work & ~c.timed & (self.estimates.block >= 0)
         self.unknown: Mask = c.is_work & ~c.timed & ~self.estimated
         self.duration: Ints = np.where(
             self.estimated, self.estimates.mean[self.estimates.block].astype(np.int64), 0
         )
-        self.duration[c.timed] = (self._measured_end - c.started)[c.timed]
+        self.duration[c.timed] = measured[c.timed]
         self._place()
         if self.estimated.any():
             self._fit_to_evidence()
@@ -90,6 +91,17 @@ class Schedule:
         next_anchor = np.roll(min_from_here_on(anchors, c.closes_queue), -1)
         next_anchor[c.closes_queue] = c.wall
         self._latest_end = np.maximum(np.minimum(c.deadline, next_anchor), c.entered)
+
+    def _own_times(self) -> Ints:
+        """On an out-of-order queue a command may count as started while it waits behind
+        others, so only the time since the previous one ended is its own."""
+        c, own_from = self.commands, self.commands.started.copy()
+        loose = np.flatnonzero(c.timed & ~c.in_order)
+        loose = loose[np.lexsort((self._measured_end[loose], c.queue[loose]))]
+        follows = c.queue[loose[1:]] == c.queue[loose[:-1]]
+        later, earlier = loose[1:][follows], loose[:-1][follows]
+        own_from[later] = np.maximum(own_from[later], self._measured_end[earlier])
+        return self._measured_end - own_from
 
     def _place(self) -> None:
         c, duration = self.commands, self.duration

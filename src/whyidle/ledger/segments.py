@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from whyidle.ledger.causes import Cause
-from whyidle.ledger.intervals import Window
+from whyidle.ledger.intervals import FOREVER, Window
 from whyidle.recording.states import State
 from whyidle.recording.tables import Ints, Mask
 
@@ -55,6 +55,11 @@ class Segments:
         inside = self.where((self.end > window.start) & (self.start < window.end))
         inside.start, inside.end = np.clip(inside.start, *window), np.clip(inside.end, *window)
         return inside
+
+    def hull(self) -> "Segments":
+        """One segment from the first start to the last end, if there are any."""
+        start, end = self.start.min(initial=FOREVER), self.end.max(initial=0)
+        return Segments.of(np.array([start]), np.array([end]), Cause.UNKNOWN)
 
     @property
     def length(self) -> Ints:

@@ -16,6 +16,7 @@ from whyidle.recording.states import State
 from whyidle.units import show_bytes, show_time
 
 _SOURCES = {State.FILE: "files", State.PIPE: "a pipe or terminal", State.NETWORK: "sockets"}
+_IMPORTS_BYTES = 32 << 20  # as much as loading modules may read
 _SLOWEST_CACHE = 0.2  # bytes a nanosecond
 
 
@@ -28,11 +29,14 @@ def find(scene: Scene) -> Iterator[Finding]:
         )
         for state in states
     }
-    # A cached read is CPU time in the kernel. The counters are coarse, so the window's are used.
+    # A cached read is CPU time in the kernel. The counters are coarse, so they are read over the
+    # whole stretch from the first such work to the last.
     computing = scene.caused_by(Cause.HOST_COMPUTE) & ~scene.overhead
-    working, whole = scene.idle.where(computing), scene.everything
-    read, system = (scene.used_during(name, whole)[0] for name in ("read_bytes", "system_cpu"))
-    if system > working.total / 2 > 0 and read > _SLOWEST_CACHE * working.total:
+    working, stretch = scene.idle.where(computing), scene.idle.where(computing | waiting).hull()
+    read, system = (scene.used_during(name, stretch).sum() for name in ("read_bytes", "system_cpu"))
+    if system > working.total / 2 > 0 and read > max(
+        _SLOWEST_CACHE * working.total, _IMPORTS_BYTES
+    ):
         parts["copying from the file cache"] = min(system, working.total)
         waiting |= computing
     if not scene.matters(cost := sum(parts.values())):

@@ -30,7 +30,7 @@ def find(situation: Situation) -> Iterator[Finding]:
     general = Advice("Look for the program's option that turns on the GPU or picks the device.")
     advice = situation.switches.advice("off", **device_facts(best)) or general
     yield Finding(
-        "The program chose not to use a device",
+        "The program had OpenCL at hand, and ran no kernel",
         evidence,
         advice.text,
         command=situation.rerun(advice.set),
