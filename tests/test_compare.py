@@ -154,3 +154,8 @@ def test_table_refuses_other_files(bench):
     ):
         (bench.folder / "bad.json").write_text(text)
         one_line(bench.whyidle("table", "bad.json"), message)
+
+
+def test_a_released_result_file_opens(bench):
+    shown = bench.whyidle("table", TESTS / "recordings/result.json").stdout
+    assert "| NVIDIA H100 80GB HBM3 | 580.178.04 |" in shown

@@ -213,6 +213,13 @@ def test_first_device_is_the_integrated_gpu(bench):
     assert follow(bench, finding) == "gpu"
 
 
+def test_first_platform_is_clover(bench):
+    recording = bench.use("test", devices="gg").run("surface:counts").recording
+    assert Diagnosis(Analysis(recording)).findings == []
+    recording.manifest.devices[0].platform = "Clover"
+    assert "ran on Clover" in Diagnosis(Analysis(recording)).findings[0].title
+
+
 def test_require_gpu(bench):
     flags = ["--require-gpu"]
     assert bench.run("surface:counts", flags=flags).code == 0

@@ -81,10 +81,13 @@ def test_host_offload_on_pocl_names_the_blas_function(bench):
 
 
 def test_opencv_trial_builds_raise_nothing(bench):
-    bench.use("pocl").env["OPENCV_OPENCL_DEVICE"] = ":CPU:"
-    run = bench.run(sys.executable, TESTS / "real/opencv_blur.py")
+    bench.use("pocl").env |= {
+        "OPENCV_OPENCL_DEVICE": ":CPU:",
+        "OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES": "1",
+    }
+    run = bench.run(sys.executable, TESTS / "real/opencv_dnn.py")
+    assert any(build.status for build in run.recording.manifest.builds)
     assert not {"fallback-after-error", "repeated-build"} & set(rules(run.report()))
-    assert run.recording.manifest.builds
 
 
 def test_error_names_match_the_headers():
@@ -118,3 +121,7 @@ def test_a_part_with_no_kernel_is_not_explained_as_an_unused_gpu(bench):
 def test_importing_modules_is_not_called_io_bound(bench):
     run = bench.use("pocl").run(sys.executable, TESTS / "real/array_loop.py", 3, 4)
     assert "io-bound" not in rules(run.report())
+
+
+def test_building_many_kernels_once_each_is_no_repeat(bench):
+    assert "repeated-build" not in rules(bench.run("flaws:builds_each_kernel_once").report())

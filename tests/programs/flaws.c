@@ -158,6 +158,19 @@ static void builds_for_each_value(void) {
     }
 }
 
+static void builds_each_kernel_once(void) {
+    char name[32];
+    begin(0.01);
+    FOR_A_WHILE {
+        snprintf(name, sizeof name, "kernel_%d", rand());
+        program = build(name, "");
+        cl_kernel once = make_kernel(name);
+        set_turns(once, 10000000);
+        launch_on(queue, once, NULL);
+        finish();
+    }
+}
+
 static void kernel_churn(void) {
     begin(50e-6);
     FOR_A_WHILE {
@@ -325,13 +338,14 @@ static void stages(void) {
     }
 }
 
-MAIN(SCENARIO(healthy), SCENARIO(host_sleep), SCENARIO(host_bound),
-     SCENARIO(host_bound_on_another_thread), SCENARIO(lock_wait), SCENARIO(io_bound),
-     SCENARIO(io_bound_on_cached_file), SCENARIO(sync_every_step), SCENARIO(small_readback),
-     SCENARIO(missing_flush), SCENARIO(launch_bound), SCENARIO(repeated_build),
-     SCENARIO(builds_for_each_value), SCENARIO(kernel_churn), SCENARIO(buffer_churn),
-     SCENARIO(transfer_bound), SCENARIO(many_small_writes), SCENARIO(narrow_kernel),
-     SCENARIO(poor_local_size), SCENARIO(prime_global_size), SCENARIO(allocation_capped),
-     SCENARIO(memory_pressure), SCENARIO(spin_wait), SCENARIO(slow_warm_up), SCENARIO(idle_device),
-     SCENARIO(failed_build), SCENARIO(failed_allocation), SCENARIO(harmless_trial_build),
-     SCENARIO(host_offload), SCENARIO(only_looks), SCENARIO(stages))
+MAIN(SCENARIO(builds_each_kernel_once), SCENARIO(healthy), SCENARIO(host_sleep),
+     SCENARIO(host_bound), SCENARIO(host_bound_on_another_thread), SCENARIO(lock_wait),
+     SCENARIO(io_bound), SCENARIO(io_bound_on_cached_file), SCENARIO(sync_every_step),
+     SCENARIO(small_readback), SCENARIO(missing_flush), SCENARIO(launch_bound),
+     SCENARIO(repeated_build), SCENARIO(builds_for_each_value), SCENARIO(kernel_churn),
+     SCENARIO(buffer_churn), SCENARIO(transfer_bound), SCENARIO(many_small_writes),
+     SCENARIO(narrow_kernel), SCENARIO(poor_local_size), SCENARIO(prime_global_size),
+     SCENARIO(allocation_capped), SCENARIO(memory_pressure), SCENARIO(spin_wait),
+     SCENARIO(slow_warm_up), SCENARIO(idle_device), SCENARIO(failed_build),
+     SCENARIO(failed_allocation), SCENARIO(harmless_trial_build), SCENARIO(host_offload),
+     SCENARIO(only_looks), SCENARIO(stages))

@@ -1,12 +1,13 @@
 """The program builds the same source again and again.
 
 Raised when builds of a source that was built before, with the same options for the same device,
-leave the device idle for a twentieth of the run. Ten or more different builds in the steady state
-count too: that is usually a value written into the source.
+leave the device idle for a twentieth of the run. So do ten or more variants of one source or
+kernel in the steady state: that is usually a value written into the source or the options.
 
 Fix: keep the built program and use it again. Pass values that change as kernel arguments.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ from whyidle.findings.finding import Finding
 from whyidle.findings.places import places_of
 from whyidle.findings.scene import Scene
 from whyidle.ledger.causes import Cause
-from whyidle.recording.tables import Kind
+from whyidle.recording.tables import Ints, Kind
 from whyidle.units import show_count, show_time
 
 
@@ -42,7 +43,7 @@ def find(scene: Scene) -> Iterator[Finding]:
         return
     builds, lost = scene.rows(Kind.BUILD), scene.idle.where(scene.caused_by(Cause.COMPILE))
     in_loop = scene.is_whole_run and scene.analysis.steady
-    if in_loop and len(builds) >= 10 and scene.matters(lost.total):
+    if in_loop and _most_variants(scene, builds) >= 10 and scene.matters(lost.total):
         yield Finding(
             "The program keeps building new programs",
             f"{len(builds):,} builds, with differing sources or options, ran between its kernels.",
@@ -50,3 +51,11 @@ def find(scene: Scene) -> Iterator[Finding]:
             lost.total,
             places_of(scene.recording, builds),
         )
+
+
+def _most_variants(scene: Scene, builds: Ints) -> int:
+    """A library that builds each of its many kernels once is not at fault."""
+    known = scene.calls.subject[builds][scene.calls.subject[builds] >= 0]
+    sources = Counter(scene.manifest.builds[index].content_hash for index in known.tolist())
+    kernels = Counter(scene.calls.subject[scene.rows(Kind.CREATE_KERNEL)].tolist())
+    return min(len(builds), max([0, *sources.values(), *kernels.values()]))
