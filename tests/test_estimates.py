@@ -105,3 +105,8 @@ def test_a_brief_burst_is_no_steady_state(bench):
 def test_kernels_that_wait_on_an_out_of_order_queue_are_not_counted_as_running(bench):
     device = bench.use("pocl").run("surface:out_of_order").report()["devices"][0]
     assert device["kernels"][0]["total_s"] < 2 * device["ledger_s"]["kernel"]
+
+
+def test_the_error_of_tiny_kernels_is_bounded_by_their_events(bench):
+    report = bench.run("surface:counts", 200000).report()
+    assert report["devices"][0]["ledger_error_s"]["kernel"] < 0.05

@@ -9,11 +9,12 @@ import signal
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import polars as pl
 import psutil
 import pytest
-from support import WHYIDLE, launches, one_line, report_on
+from support import TESTS, WHYIDLE, launches, one_line, report_on
 
 from whyidle.errors import UserError
 
@@ -230,3 +231,9 @@ def test_a_closed_stderr_leaves_the_exit_status_alone(bench):
 def test_ruined_records_leave_the_exit_status_alone(bench):
     ruin = """echo '{"type": "libraries"}' > "$WHYIDLE_SPOOL/1-1.journal"; exit 6"""
     one_line(bench.whyidle("run", "--", "sh", "-c", ruin), "could not be read", code=6)
+
+
+def test_a_report_that_would_not_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1 << 20))
+    with pytest.raises(UserError, match="--duration"):
+        report_on(TESTS / "recordings/openmm.whyidle")

@@ -65,11 +65,14 @@ def record_and_report(
 
     page = Page(sys.stderr)
     saved_as, trouble = _save(recording, path, force)
-    analysis = Analysis(recording)
+    exit_code = recording.manifest.exit_code or 0
+    try:
+        analysis = Analysis(recording)
+    except UserError as error:
+        raise UserError(f"{error} ({trouble or f'saved as {saved_as}'})", exit_code) from None
     terminal.render(Diagnosis(analysis), page, saved_as, brief=True)
     if trouble:
         page.line(f"whyidle: {trouble}")
-    exit_code = recording.manifest.exit_code or 0
     on_gpu = any(a.device.type == "gpu" and a.launch_count for a in analysis.accounts)
     if require_gpu and not on_gpu and not exit_code:
         page.line("whyidle: --require-gpu: no kernel was seen on a GPU")

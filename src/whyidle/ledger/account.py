@@ -134,7 +134,10 @@ class Account:
             errors[cause] = _TWO_SIGMA * variance**0.5
         if self.device.type != "cpu":
             each = calibration.error_ns if calibration else _UNCALIBRATED_ERROR
-            errors[Cause.KERNEL] += each * len(self.launches)
+            # A kernel took no less than nothing, and no more than its event says.
+            taken_off = calibration.alone_ns * len(self.launches) if calibration else 0
+            most = max(self.ledger[Cause.KERNEL], taken_off)
+            errors[Cause.KERNEL] += min(each * len(self.launches), most)
 
         # What the device's work gains or loses, the start of the following gap loses or gains.
         idle, gaps = self.idle, self.timeline.gaps

@@ -4,7 +4,9 @@ from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
+import psutil
 
+from whyidle.errors import UserError
 from whyidle.ledger.account import Account
 from whyidle.ledger.attribution import attribute
 from whyidle.ledger.causes import Cause
@@ -14,9 +16,10 @@ from whyidle.ledger.intervals import Spans, Window
 from whyidle.ledger.schedule import Schedule
 from whyidle.ledger.steady_state import find_steady_state
 from whyidle.recording.tables import Kind, Recording
-from whyidle.units import MICROSECOND
+from whyidle.units import MICROSECOND, show_bytes
 
 BUSY_SHARE = 0.8
+_BYTES_A_CALL = 500
 # What the recorder costs where it cannot measure that itself. See docs/performance.md.
 _COST_OF_CALL = 200
 _COST_OF_EVENT = 7 * MICROSECOND
@@ -31,12 +34,22 @@ class Verdict(StrEnum):
     NOT_OBSERVED = "not-observed"
 
 
+def _check_room(calls: int) -> None:
+    needed, free = calls * _BYTES_A_CALL, psutil.virtual_memory().available
+    if needed > free:
+        raise UserError(
+            f"a report on {calls:,} calls needs about {show_bytes(needed)} of memory, and "
+            f"{show_bytes(free)} is free: record a shorter piece with --duration"
+        )
+
+
 class Analysis:
     """`window` is the part of the run that is reported: by default, all of it."""
 
     def __init__(self, recording: Recording, window: Window | None = None) -> None:
         self.recording, self.manifest = recording, recording.manifest
         self.window = window or Window(0, self.manifest.wall)
+        _check_room(len(recording.tables["calls"]))
         self.schedule = Schedule(Commands(recording))
         c, host = self.schedule.commands, Host(self.schedule)
         used = set(np.unique(c.device[c.is_work]).tolist())
