@@ -246,3 +246,14 @@ def test_require_gpu(bench):
 def test_on_a_real_gpu(bench, no_icd_files, variables, code, rule):
     bench.env |= variables
     assert follow(bench, top(bench.run("surface:counts", code=code), rule)) == "gpu"
+
+
+def test_only_a_cpu_device_is_not_put_down_to_an_option(bench):
+    finding = top(bench.use("test", devices="c").run("flaws:only_looks"), "gpu-path-off")
+    assert "offered no GPU" in finding["title"]
+
+
+def test_loader_asked_for_under_a_version_that_does_not_exist(bench):
+    bench.env["HOME"] = str(bench.folder)
+    run = bench.run(sys.executable, "-c", "import ctypes; ctypes.CDLL('libOpenCL.so.2')", code=1)
+    assert bench.plain("bash", "-c", top(run, "library-not-found")["command"]).returncode == 0

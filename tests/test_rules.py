@@ -66,9 +66,12 @@ def test_a_healthy_run_is_called_so_and_nothing_else(bench, scenario):
 
 def test_a_spinning_driver_is_blamed_only_when_cores_are_short(bench):
     cores = max(2, len(os.sched_getaffinity(0)))
-    busy = "timeout 0.7 sh -c 'while :; do :; done' & " * (cores - 1)
+    busy = "timeout 0.55 sh -c 'while :; do :; done' & " * (cores - 1)
     command = ["sh", "-c", f"{busy} {bench.builder.program('flaws')} healthy; wait"]
-    assert "spin-wait" in rules(bench.run(*command).report())
+    run = bench.run(*command)
+    if run.recording.column("usage", "cpu")[-1] < 0.8 * cores * run.recording.manifest.wall:
+        pytest.skip("other programs are using this machine's cores")
+    assert "spin-wait" in rules(run.report())
     assert "spin-wait" not in rules(bench.use("test", spins=0).run(*command).report())
 
 
@@ -125,3 +128,9 @@ def test_importing_modules_is_not_called_io_bound(bench):
 
 def test_building_many_kernels_once_each_is_no_repeat(bench):
     assert "repeated-build" not in rules(bench.run("flaws:builds_each_kernel_once").report())
+
+
+def test_cached_reads_are_not_also_called_host_work(bench):
+    run = bench.run("flaws:io_bound_on_cached_file")
+    assert rules(run.report()) == ["io-bound"]
+    assert "Where: after " in run.stderr

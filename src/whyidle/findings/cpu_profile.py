@@ -12,7 +12,7 @@ from whyidle.ledger.segments import Segments
 from whyidle.recording.manifest import Frame
 from whyidle.recording.tables import Floats, Ints, Recording
 
-_FEWEST_SAMPLES = 5
+_FEWEST_SAMPLES = 10
 _INTERPRETER = re.compile(r"(lib)?python[\d.]*(\.so.*)?$")
 INTERPRETER = Frame("python", "bytecode")
 

@@ -13,4 +13,6 @@ class Finding:
     command: str = ""  # a line to type, already quoted for a shell
     excerpt: str = ""  # the program's own text, such as a build log
     explains: tuple[str, ...] = ()  # rules that are only its symptoms
+    replaces: tuple[str, ...] = ()  # rules whose advice is wrong if this is most of their cost
+    where_is_before: bool = False  # the place is the last call before the lost time
     rule: str = ""  # set from the rule's file name

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from whyidle.ledger.intervals import groups
 from whyidle.recording.manifest import Frame, Manifest
 from whyidle.recording.tables import Ints, Recording
 
@@ -38,6 +39,13 @@ def own_frames(manifest: Manifest, site: int) -> list[Frame]:
 def places_of(recording: Recording, rows: Ints, weights: Ints | None = None) -> list[Frame]:
     """Where these calls were made, weightiest first. Only some calls carry a stack."""
     sites = np.where(rows >= 0, recording.calls.site[rows], -1)
+    # A busy loop's stacks are sampled and a one-off call's are not. So that the loop keeps its
+    # weight, a call with no stack borrows that of the next call to its function that has one.
+    for _, own in groups(np.where(rows >= 0, recording.calls.function[rows], -1)):
+        own = own[np.argsort(rows[own], kind="stable")]
+        if len(lenders := own[sites[own] >= 0]):
+            nearest = np.minimum(np.searchsorted(rows[lenders], rows[own]), len(lenders) - 1)
+            sites[own] = sites[lenders[nearest]]
     known = sites >= 0
     by_site = np.bincount(sites[known], None if weights is None else weights[known])
     tally: Counter[tuple[Frame, ...]] = Counter()

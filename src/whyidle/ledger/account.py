@@ -94,7 +94,12 @@ class Account:
     def time_of(self, commands: Ints) -> int | None:
         if self.schedule.unknown[commands].all():
             return None
-        return int(self.schedule.duration[commands].sum())
+        # An estimate counts for as much as fitted on the timeline, as in the ledger.
+        schedule = self.schedule
+        placed = schedule.end[commands] - schedule.start[commands]
+        return int(
+            np.where(schedule.estimated[commands], placed, schedule.duration[commands]).sum()
+        )
 
     @cached_property
     def kernel_table(self) -> list[KernelTotal]:

@@ -96,5 +96,6 @@ def unmet_needs(process: Process) -> list[MissingLibrary]:
 def _locate(name: str, wanted_by: str, process: Process) -> MissingLibrary:
     base = Path(name).name
     names = [base, f"{base}.1"] if base.endswith(".so") else [base]
+    names += ["libOpenCL.so.1"] if base.startswith("libOpenCL.so") else []
     places = (anywhere(each, process.environment, process.libraries) for each in names)
     return MissingLibrary(name, wanted_by, next(filter(None, places), ""))

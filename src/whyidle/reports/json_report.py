@@ -123,5 +123,6 @@ def finding_json(finding: Finding) -> Json:
         "evidence": f"{finding.evidence}\n{finding.excerpt}".strip(),
         "fix": f"{finding.fix}\n{finding.command}".strip(),
         "command": finding.command or None,
+        "where_is_before": finding.where_is_before,
         "where": [_frame(frame) for frame in finding.where],
     }

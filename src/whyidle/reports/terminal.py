@@ -126,7 +126,8 @@ def render_finding(page: Page, finding: Finding, bullet: str) -> None:
     for line in finding.excerpt.strip().splitlines()[:6]:
         page.line(f"{indent}| {shortened(line, 160)}")
     if finding.where:
-        page.paragraph(f"Where: {'; '.join(map(describe, finding.where[:3]))}", indent)
+        after = "after " * finding.where_is_before
+        page.paragraph(f"Where: {after}{'; '.join(map(describe, finding.where[:3]))}", indent)
     page.paragraph(f"Fix: {finding.fix}", indent)
     if finding.command:
         page.line(f"{indent}  {finding.command}")

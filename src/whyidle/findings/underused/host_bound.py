@@ -21,6 +21,7 @@ def find(scene: Scene) -> Iterator[Finding]:
         return
     functions = functions_during(scene.recording, working)
     cores = scene.used_during("cpu", working).sum() / working.total
+    places = scene.places(working)
     share = working.total / scene.window.length
     on_cores = f", on {cores:.1f} cores" if cores > 1.5 else ""
     hot = [f.frame for f in functions[:1] if f.frame.function and f.frame.module != "python"]
@@ -31,5 +32,6 @@ def find(scene: Scene) -> Iterator[Finding]:
         "Move that work to the device, or queue the next kernel first so that the two overlap."
         + scene.switches.text("host-bound"),
         working.total,
-        scene.places(working)[:2] + hot,
+        places[:2] + hot,
+        where_is_before=bool(places),
     )

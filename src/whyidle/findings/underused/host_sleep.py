@@ -37,4 +37,5 @@ def find(scene: Scene) -> Iterator[Finding]:
         "Wait on the kernel's event instead of sleeping, or queue more work before the sleep.",
         asleep.total,
         scene.places(asleep),
+        where_is_before=not len(rows),
     )

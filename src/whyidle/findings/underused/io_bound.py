@@ -49,4 +49,6 @@ def find(scene: Scene) -> Iterator[Finding]:
         cost,
         scene.places(scene.idle.where(waiting)),
         explains=("host-bound",),
+        replaces=("host-bound",) if "copying from the file cache" in parts else (),
+        where_is_before=True,
     )

@@ -24,4 +24,5 @@ def find(scene: Scene) -> Iterator[Finding]:
             "Find what that thread waits for, and let the producer work further ahead.",
             blocked.total,
             scene.places(blocked),
+            where_is_before=True,
         )

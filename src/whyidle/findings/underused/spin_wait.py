@@ -26,8 +26,8 @@ def find(scene: Scene) -> Iterator[Finding]:
     if polling > max(window.length / 3, 20 * MILLISECOND):
         yield Finding(
             "The program spins while it waits for the device",
-            f"It asked for an event's status {calls.amount[polls].sum():,} times in "
-            f"{show_time(polling)}, which kept a core busy.",
+            f"It asked for an event's status {calls.amount[polls].sum():,} times, spinning for "
+            f"at least {show_time(polling)}.",
             "Call clWaitForEvents, or sleep between the questions.",
             where=places_of(scene.recording, polls),
         )

@@ -13,6 +13,7 @@ from whyidle.findings.situation import Situation, device_facts
 from whyidle.findings.switches import Advice
 from whyidle.ledger.analysis import Verdict
 from whyidle.recording.manifest import Device
+from whyidle.units import show_count
 
 LAST_RESORT = True
 
@@ -28,9 +29,17 @@ def find(situation: Situation) -> Iterator[Finding]:
         evidence = "It loaded OpenCL, and never asked for a device."
     best = next(iter(situation.gpus or situation.devices), Device("", "gpu"))
     general = Advice("Look for the program's option that turns on the GPU or picks the device.")
+    title = "The program had OpenCL at hand, and ran no kernel"
+    if moved := sum(len(account.transfers) for account in situation.analysis.accounts):
+        title = "The program only moved data, and ran no kernel"
+        evidence += f" It made {show_count(moved, 'transfer')}."
+        general = Advice("If it should compute there too, look for its option that does that.")
+    elif situation.devices and not situation.gpus:
+        title = "OpenCL offered no GPU, and the program ran no kernel"
+        general = Advice("Many programs pass over a CPU device. `whyidle doctor` looks for a GPU.")
     advice = situation.switches.advice("off", **device_facts(best)) or general
     yield Finding(
-        "The program had OpenCL at hand, and ran no kernel",
+        title,
         evidence,
         advice.text,
         command=situation.rerun(advice.set),

@@ -29,7 +29,9 @@ def find(situation: Situation) -> Iterator[Finding]:
     if missing.found_at:
         evidence += f" {missing.found_at} exists."
     fix, command = _remedy(situation, missing, name)
-    yield Finding(f"{name} was not found", evidence, fix, command=command, explains=("no-driver",))
+    yield Finding(
+        f"{missing.name} was not found", evidence, fix, command=command, explains=("no-driver",)
+    )
 
 
 def _remedy(situation: Situation, missing: MissingLibrary, name: str) -> tuple[str, str]:
@@ -39,9 +41,9 @@ def _remedy(situation: Situation, missing: MissingLibrary, name: str) -> tuple[s
     if not missing.found_at:
         return f"Install the package that has {name}.", ""
     if "/" in missing.name:
-        return "Link it where the program looks.", shlex.join(
-            ["ln", "-s", str(found), missing.name]
-        )
+        make = shlex.join(["sudo", "mkdir", "-p", str(PurePosixPath(missing.name).parent)])
+        link = shlex.join(["sudo", "ln", "-s", str(found), missing.name])
+        return "Link it where the program looks.", f"{make} && {link}"
     if found.name == name:
         folders = ":".join(filter(None, [str(found.parent), path]))
         return "Add its folder to the search path.", situation.rerun({"LD_LIBRARY_PATH": folders})
