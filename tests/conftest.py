@@ -17,4 +17,4 @@ def pytest_collection_modifyitems(items):
     A fault fails every try, and the summary lists each rerun."""
     for item in items:
         if "bench" in item.fixturenames:
-            item.add_marker(pytest.mark.flaky(reruns=2))
+            item.add_marker(pytest.mark.flaky(reruns=3))

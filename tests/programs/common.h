@@ -57,7 +57,7 @@ static inline double argument(int index, double otherwise) {
 
 static __attribute__((noinline, unused)) void work(double duration) {
     for (double end = seconds() + duration; seconds() < end;)
-        for (volatile int i = 0; i < 300; i++)
+        for (volatile int i = 0; i < 3000; i++)
             ;
 }
 
