@@ -12,9 +12,9 @@ from collections.abc import Iterator
 
 from whyidle.findings.finding import Finding
 from whyidle.findings.situation import Situation, stem
+from whyidle.machine.loaders import SYSTEM_FOLDER
 from whyidle.recording.manifest import Loader
 
-_SYSTEM_FOLDER = "/etc/OpenCL/vendors"
 _PACKAGES = {
     "NVIDIA": "nvidia-opencl-icd",
     "AMD": "mesa-opencl-icd",
@@ -73,11 +73,11 @@ def _remedy(situation: Situation, loader: Loader, vendor: str) -> tuple[str, str
     tried = {stem(entry.found_at) for entry in loader.entries}
     untried = {stem(e.found_at) for e in setup.system_entries if e.found_at} - tried
     if untried & _DRIVERS[vendor] if vendor else untried:
-        variables = {"OCL_ICD_VENDORS": f"{_SYSTEM_FOLDER}/"}  # older loaders add no slash
+        variables = {"OCL_ICD_VENDORS": f"{SYSTEM_FOLDER}/"}  # older loaders add no slash
         return "Point the loader at the system's drivers.", situation.rerun(variables)
     for path, owner in setup.vendor_libraries.items():
         if stem(path) not in tried and (stem(path) in _DRIVERS[vendor] if vendor else True):
-            icd = f"{_SYSTEM_FOLDER}/{owner.lower()}.icd"
+            icd = f"{SYSTEM_FOLDER}/{owner.lower()}.icd"
             fix = f"{path} is installed. Name it to the loader, or for good in {icd}."
             return fix, situation.rerun(situation.variables_for_driver(path))
     if vendor == "NVIDIA" and setup.in_wsl:
