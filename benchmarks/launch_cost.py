@@ -73,7 +73,7 @@ def main() -> None:
         cuda = builder.compile("on-cuda", SOURCE, "-DWITH_CUDA", "-isystem", HEADERS, driver)
 
         print("Added by recording: the median of the rounds [quartiles]")
-        jobs = {f"OpenCL, threads: {n}": [opencl, n, options.launches // n] for n in (1, 2, 8)}
+        jobs = {f"OpenCL, threads: {n}": [opencl, n, options.launches // n] for n in (1, 2, 8, 64)}
         for title, more in added(bench, jobs, options.rounds).items():
             print(f"{title}  {spread(more['ns'], 'ns')}; {megabytes(more['bytes'])}", flush=True)
         # The simulator's launches take microseconds, and its time says nothing of CUPTI's.

@@ -28,6 +28,19 @@ def integrator() -> openmm.Integrator:
     return openmm.LangevinMiddleIntegrator(300, 1, 0.002)
 
 
+def start_up(cache: Path, platform_name: str) -> tuple[openmm.Context, openmm.Integrator]:
+    platform = openmm.Platform.getPlatformByName(platform_name)
+    properties = {"OpenCLPlatformIndex": "0", "DeviceIndex": "0"}
+    properties = properties if platform_name == "OpenCL" else {}
+    if not cache.exists():
+        cache.write_text(json.dumps(prepare(platform, properties)))
+    system, state = map(openmm.XmlSerializer.deserialize, json.loads(cache.read_text()))
+    stepper = integrator()
+    context = openmm.Context(system, stepper, platform, properties)
+    context.setState(state)
+    return context, stepper
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="the prepared system; made on first use")
@@ -37,15 +50,7 @@ def main() -> None:
     parser.add_argument("--platform", default="OpenCL", help="another back end, such as CPU")
     options = parser.parse_args()
 
-    platform = openmm.Platform.getPlatformByName(options.platform)
-    properties = {"OpenCLPlatformIndex": "0", "DeviceIndex": "0"}
-    properties = properties if options.platform == "OpenCL" else {}
-    if not options.cache.exists():
-        options.cache.write_text(json.dumps(prepare(platform, properties)))
-    system, state = map(openmm.XmlSerializer.deserialize, json.loads(options.cache.read_text()))
-    stepper = integrator()
-    context = openmm.Context(system, stepper, platform, properties)
-    context.setState(state)
+    context, stepper = start_up(options.cache, options.platform)
     stepper.step(options.warm_up)
     for _ in range(options.repeats):
         context.getState(positions=True)

@@ -1,107 +1,174 @@
-"""What recording costs OpenMM, and whether the kernel share agrees with NVML.
+"""What recording costs real programs on a GPU, beside other tracers.
 
-Each round runs every arm once, in a shuffled order and a fresh process. A ratio is the
-geometric mean over rounds of the arm's time per step to the untraced run's.
+A group has one process for each arm. They take short turns on the same cores, in a shuffled order,
+so that they meet the same noise. A group gives one sample of each ratio, and the result is the
+geometric mean over groups with its 95% interval.
 """
 
 import argparse
-import json
+import contextlib
 import math
+import os
 import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
-import pynvml
 from scipy import stats
+from worker import Worker
 
-from whyidle.recording.archive import load
+import whyidle
+from whyidle.machine.cupti import installed_cuptis
 
-WHYIDLE = [sys.executable, "-m", "whyidle"]
-RECORD = [*WHYIDLE, "run", "--force", "-o", "run.whyidle"]
-JOB = [sys.executable, str(Path(__file__).resolve().with_name("openmm_job.py")), "box.json"]
+HERE = Path(__file__).resolve().parent
+RECORD = [sys.executable, "-m", "whyidle", "run", "-o", "{name}.whyidle"]
+ATTACH_ONLY = """
+#include <dlfcn.h>
+static void ignore(void) {}
+int InitializeInjection(void) {
+    void *handle;
+    int (*subscribe)(void **, void *, void *) = dlsym(dlopen(CUPTI, RTLD_NOW), "cuptiSubscribe");
+    if (subscribe(&handle, ignore, 0))
+        __builtin_trap();
+    return 1;
+}
+"""
+PAIRS = [
+    ("whyidle", "CUPTI attached"),
+    ("torch.profiler", "whyidle"),
+    ("peer -d", "whyidle --exact"),
+    ("peer timeline", "whyidle --exact"),
+]
+Arms = dict[str, list[str]]
 
 
-def run_job(folder: str, prefix: list[str], steps: int) -> dict[str, float]:
-    command = [*prefix, *JOB, "--steps", str(steps)]
-    output = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
-    return json.loads(output.splitlines()[-1])
+@dataclass
+class Job:
+    name: str
+    # The counts of one turn. All but the last spend what the recorder saved up between turns.
+    turn: tuple[int, ...]
+    threads: int = 1
+    stays_up: bool = True  # or else each turn is a process of its own
+
+    def command(self, folder: Path) -> list[str]:
+        if self.name != "empty":
+            return [sys.executable, str(HERE / "jobs.py"), self.name]
+        source, program = HERE / "empty_kernels.c", folder / "empty"
+        subprocess.run(["gcc", "-O1", source, "-o", program, "-l:libOpenCL.so.1"], check=True)
+        return [str(program)]
+
+
+JOBS = [
+    Job("openmm", (30, 150)),
+    Job("llama", (1, 5), threads=4),
+    Job("hashcat", (2,), stays_up=False),
+    Job("empty", (1000, 8000)),
+    Job("pytorch", (130, 200)),
+]
+
+
+def arms_of(job: Job, folder: Path, peer: str | None) -> tuple[Arms, Arms]:
+    """The cheap arms, which need many samples, and the costly ones."""
+    plain = job.command(folder)
+    cheap = {"plain": plain, "whyidle": [*RECORD, "--", *plain]}
+    costly = {"plain": plain, "whyidle --exact": [*RECORD, "--exact", "--", *plain]}
+    if job.name == "pytorch":
+        compiler = ["gcc", "-shared", "-fPIC", f'-DCUPTI="{installed_cuptis()[0]}"', "-xc", "-"]
+        subprocess.run([*compiler, "-o", folder / "attach"], input=ATTACH_ONLY.encode(), check=True)
+        cheap["CUPTI attached"] = ["env", f"CUDA_INJECTION64_PATH={folder}/attach", *plain]
+        costly["whyidle"] = cheap["whyidle"]
+        costly["torch.profiler"] = [*plain, "--with-profiler"]
+    elif peer:
+        costly["peer -d"] = [peer, "-d", *plain]
+        costly["peer timeline"] = [peer, "-cdt", "-ccl", "--dump-dir", "{name}", *plain]
+    return cheap, costly
+
+
+def start(command: list[str], folder: Path, stack: contextlib.ExitStack) -> Worker:
+    words = [word.replace("{name}", uuid.uuid4().hex) for word in command]
+    return stack.enter_context(contextlib.closing(Worker(words, folder)))
+
+
+def take_turns(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, float]:
+    cores = sorted(os.sched_getaffinity(0))
+    if job.stays_up and len(cores) > job.threads + 1:
+        chosen = random.sample(cores, job.threads + 1)
+        for worker in group.values():
+            worker.pin(chosen)
+    times, end = defaultdict(list), time.monotonic() + seconds
+    while time.monotonic() < end:
+        for arm in random.sample(list(group), len(group)):
+            group[arm].ask(*job.turn)
+            times[arm].append(group[arm].answer())
+    return {arm: statistics.geometric_mean(times[arm]) for arm in group}
+
+
+def compare(job: Job, arms: Arms, folder: Path, count: int, seconds: float) -> None:
+    with contextlib.ExitStack() as stack:
+        groups = [{arm: start(arms[arm], folder, stack) for arm in arms} for _ in range(count)]
+        workers = [worker for group in groups for worker in group.values() if job.stays_up]
+        for worker in workers:  # side by side, since PyTorch takes seconds to start
+            worker.ask(1, 1)
+        for worker in workers:
+            worker.answer()
+        samples, sizes = [], []
+        for group in groups:
+            samples.append(take_turns(job, group, seconds))
+            sizes.append({arm: worker.resident_bytes() for arm, worker in group.items()})
+            print("   ", *(f"{step * 1e6:.2f}" for step in samples[-1].values()), file=sys.stderr)
+    print(f"  plain: {statistics.median(each['plain'] for each in samples) * 1e6:.2f} µs a step")
+    for arm, base in [(arm, "plain") for arm in arms if arm != "plain"] + PAIRS:
+        if arm in arms and base in arms:
+            more = statistics.median(each[arm] - each[base] for each in sizes)
+            ratio = interval([each[arm] / each[base] for each in samples])
+            print(f"  {arm} against {base}: {ratio}" + f", {more / 1e6:+.1f} MB" * job.stays_up)
+
+
+def bytes_a_launch(job: Job, folder: Path, recorded: list[str]) -> float:
+    """Also fills every cache."""
+    with contextlib.ExitStack() as stack:
+        worker = start(recorded, folder, stack)
+        worker.ask(*job.turn * (8 if job.stays_up else 1))
+        worker.answer()
+        worker.finish()
+    (path,) = folder.glob("*.whyidle")
+    return path.stat().st_size / whyidle.load(path).report["devices"][0]["launches"]
 
 
 def interval(ratios: list[float]) -> str:
     logs = [math.log(ratio) for ratio in ratios]
-    middle, half = statistics.mean(logs), stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
-    low, ratio, high = (math.exp(middle + side * half) for side in (-1, 0, 1))
-    return f"{ratio:.3f}× [{low:.3f}, {high:.3f}], {len(logs)} pairs"
-
-
-def compare_speed(folder: str, options: argparse.Namespace) -> None:
-    quick = {"untraced": [], "untraced again": [], "whyidle": [*RECORD, "--"]}
-    slow = {"whyidle --exact": [*RECORD, "--exact", "--"]}
-    if options.peer:
-        slow["Intercept Layer -d"] = [options.peer, "-d"]
-        slow["Intercept Layer -cdt -ccl"] = [options.peer, "-cdt", "-ccl", "--dump-dir", folder]
-    times: dict[str, list[float]] = {name: [] for name in quick | slow}
-    for number in range(options.rounds):
-        arms = list((quick | slow if number < options.slow_rounds else quick).items())
-        for name, prefix in random.sample(arms, len(arms)):
-            times[name].append(run_job(folder, prefix, options.steps)["us_per_step"])
-    for name, values in times.items():
-        ratios = [value / base for value, base in zip(values, times["untraced"], strict=False)]
-        versus = "" if name == "untraced" else interval(ratios)
-        print(f"{name:26} {statistics.median(values):7.1f} µs a step  {versus}", flush=True)
-
-
-def untraced_load(folder: str, steps: int) -> tuple[float, float]:
-    gpu, samples = pynvml.nvmlDeviceGetHandleByIndex(0), []
-    command = [*JOB, "--steps", str(steps)]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as job:
-        while job.poll() is None:
-            samples.append((time.monotonic(), pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu))
-            time.sleep(0.1)
-        loop = json.loads(job.communicate()[0])
-    # NVML averages over up to a second.
-    inside = [load for at, load in samples if loop["start"] + 1 < at < loop["end"]]
-    return statistics.mean(inside), loop["us_per_step"]
-
-
-def compare_share(folder: str, steps: int) -> None:
-    nvml, step = untraced_load(folder, steps)
-    recorded = run_job(folder, [*RECORD, "--"], steps)
-    path = Path(folder, "run.whyidle")
-    device = json.loads(subprocess.check_output([*WHYIDLE, "report", "--json", path]))["devices"][0]
-    steady = device["steady_state"]
-    length = steady["end_s"] - steady["start_s"]
-    share, error = (100 * steady[key]["kernel"] / length for key in ("ledger_s", "ledger_error_s"))
-    calls = len(load(path).calls)
-    print(
-        f"kernel share {share:.1f}% ± {error:.1f}, NVML untraced {nvml:.1f}%; "
-        f"{path.stat().st_size / device['launches']:.1f} bytes a launch ({calls:,} calls); "
-        f"{recorded['us_per_step']:.0f} µs a step against {step:.0f}; "
-        f"inflation {device['event_inflation_s'] * 1e6:.1f} µs",
-        flush=True,
-    )
+    half = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs) if len(logs) > 1 else math.inf
+    low, ratio, high = (math.exp(statistics.mean(logs) + side * half) for side in (-1, 0, 1))
+    return f"{ratio:.3f}× ({low:.3f} to {high:.3f}; {len(logs)} samples)"
 
 
 def main() -> None:
+    names = [job.name for job in JOBS]
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="+", choices=names)
     parser.add_argument("--peer", help="the path of the Intercept Layer's cliloader")
-    parser.add_argument("--rounds", type=int, default=20)
-    parser.add_argument("--slow-rounds", type=int, default=4, help="for the arms that cost most")
-    parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument("--share-rounds", type=int, default=3)
+    parser.add_argument("--groups", type=int, default=10)
+    parser.add_argument("--costly-groups", type=int, default=4, help="with --exact and the peers")
+    parser.add_argument("--seconds", type=float, default=5, help="for each group")
+    parser.add_argument("--control", action="store_true", help="add a second plain arm")
     options = parser.parse_args()
-    pynvml.nvmlInit()
-    name = pynvml.nvmlDeviceGetName(pynvml.nvmlDeviceGetHandleByIndex(0))
-    print(f"{name}, driver {pynvml.nvmlSystemGetDriverVersion()}", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        run_job(folder, [*RECORD, "--"], options.steps)  # fills every cache
-        compare_speed(folder, options)
-        for _ in range(options.share_rounds):
-            compare_share(folder, 15000)
+    sys.stdout.reconfigure(line_buffering=True)
+    for job in (job for job in JOBS if job.name in options.jobs):
+        with tempfile.TemporaryDirectory() as name:
+            os.environ["TMPDIR"] = name  # for the spools of the workers, which are killed
+            folder = Path(name)
+            cheap, costly = arms_of(job, folder, options.peer)
+            cheap |= {"plain again": cheap["plain"]} if options.control else {}
+            print(f"{job.name}: {bytes_a_launch(job, folder, cheap['whyidle']):.1f} bytes a launch")
+            for arms, count in ((cheap, options.groups), (costly, options.costly_groups)):
+                if count:
+                    compare(job, arms, folder, count, options.seconds)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 
 import psutil
-from overhead import JOB, WHYIDLE, interval
+from kernel_share import JOB, WHYIDLE
+from overhead import interval
 
 ARRAY_LOOP = [sys.executable, str(Path(__file__).resolve().parents[1] / "tests/real/array_loop.py")]
 LABELS = [sys.executable, "-m", "whyidle.demos.labels"]

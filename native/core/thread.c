@@ -16,15 +16,33 @@ static struct leftover {
     uint64_t first_slot;
 } leftovers[16];
 static unsigned leftover_count;
-static pthread_mutex_t leftover_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Emptied chunks, linked through their first record. Shared, so that a thread holds only one. */
+static struct record *spares;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t exit_key;
 static bool has_exit_key;
+
+static void keep_spare(struct record *chunk) {
+    pthread_mutex_lock(&lock);
+    chunk->handle = (uintptr_t)spares;
+    spares = chunk;
+    pthread_mutex_unlock(&lock);
+}
+
+static struct record *empty_chunk(void) {
+    pthread_mutex_lock(&lock);
+    struct record *chunk = spares;
+    if (chunk)
+        spares = (struct record *)(uintptr_t)chunk->handle;
+    pthread_mutex_unlock(&lock);
+    return chunk ? chunk : spool_map_chunk();
+}
 
 void thread_empty_retired(struct thread *thread) {
     while (thread->retired_count) {
         struct record *chunk = thread->retired[--thread->retired_count];
-        if (spool_empty_chunk(chunk) && !thread->spare)
-            thread->spare = chunk;
+        if (spool_empty_chunk(chunk))
+            keep_spare(chunk);
         else
             munmap(chunk, CHUNK_BYTES);
     }
@@ -34,17 +52,14 @@ static void on_thread_exit(void *argument) {
     struct thread *thread = argument;
     thread->known = false;
     thread_empty_retired(thread);
-    if (thread->spare)
-        munmap(thread->spare, CHUNK_BYTES);
-    thread->spare = NULL;
     if (!thread->chunk)
         return;
-    pthread_mutex_lock(&leftover_lock);
+    pthread_mutex_lock(&lock);
     bool kept = thread->limit - thread->next > 16 && leftover_count < COUNT(leftovers);
     if (kept)
         leftovers[leftover_count++] =
             (struct leftover){thread->chunk, thread->next, thread->first_slot};
-    pthread_mutex_unlock(&leftover_lock);
+    pthread_mutex_unlock(&lock);
     if (!kept)
         munmap(thread->chunk, CHUNK_BYTES);
     thread->chunk = thread->next = thread->limit = thread->last_call = NULL;
@@ -60,9 +75,9 @@ static struct leftover welcome(struct thread *thread) {
     thread->id = spool_announce_thread();
     python_announce_thread();
     thread->random = hash_step(now(), (uintptr_t)thread);
-    pthread_mutex_lock(&leftover_lock);
+    pthread_mutex_lock(&lock);
     struct leftover found = leftover_count ? leftovers[--leftover_count] : (struct leftover){0};
-    pthread_mutex_unlock(&leftover_lock);
+    pthread_mutex_unlock(&lock);
     return found;
 }
 
@@ -73,8 +88,7 @@ bool thread_next_chunk(struct thread *thread) {
         thread->chunk || thread != &this_thread ? (struct leftover){0} : welcome(thread);
     if (!fresh.chunk) {
         fresh.first_slot = spool_number_chunk();
-        fresh.next = fresh.chunk = thread->spare ? thread->spare : spool_map_chunk();
-        thread->spare = NULL;
+        fresh.next = fresh.chunk = empty_chunk();
     }
     if (!fresh.chunk)
         return false;
@@ -94,5 +108,6 @@ bool thread_next_chunk(struct thread *thread) {
 void thread_after_fork(void) {
     this_thread = (struct thread){.depth = this_thread.depth};
     leftover_count = 0;
-    pthread_mutex_init(&leftover_lock, NULL);
+    spares = NULL;
+    pthread_mutex_init(&lock, NULL);
 }

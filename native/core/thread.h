@@ -9,7 +9,7 @@
 #include "record.h"
 
 struct thread {
-    struct record *chunk, *next, *limit, *spare;
+    struct record *chunk, *next, *limit;
     uint64_t first_slot;
     /* Full chunks stay as they are until no call in progress can point into them. */
     struct record *retired[8];

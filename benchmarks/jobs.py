@@ -1,0 +1,123 @@
+"""The Python jobs of overhead.py. For each number on stdin, a job takes as many steps and prints
+the time of one. It keeps its files in the working folder."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+Job = Callable[[int], float]
+
+
+def timed(steps: Callable[[int], object]) -> Job:
+    def job(count: int) -> float:
+        start = time.perf_counter()
+        steps(count)
+        return (time.perf_counter() - start) / count
+
+    return job
+
+
+def openmm() -> Job:
+    from openmm_job import start_up
+
+    context, stepper = start_up(Path("box.json"), "OpenCL")
+    return timed(lambda count: (stepper.step(count), context.getState(positions=True)))
+
+
+def write_llama(path: Path, layers: int, width: int = 4096, hidden: int = 11008) -> None:
+    """Layers of Llama 7B's size, with random Q4_0 weights."""
+    import gguf
+    import numpy as np
+
+    tokens = [b"<unk>", b"<s>", b"</s>", *(b"<0x%02X>" % byte for byte in range(256))]
+    writer, random = gguf.GGUFWriter(path, "llama"), np.random.default_rng(1)
+    writer.add_context_length(128)
+    writer.add_embedding_length(width)
+    writer.add_block_count(layers)
+    writer.add_feed_forward_length(hidden)
+    writer.add_head_count(32)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(tokens)
+    writer.add_token_scores([0.0] * len(tokens))
+    writer.add_token_types([2, 3, 3] + [6] * 256)
+    matrices = dict.fromkeys(("token_embd", "output"), (len(tokens), width))
+    norms = ["output_norm"]
+    for layer in range(layers):
+        parts = dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (width, width))
+        parts |= dict.fromkeys(("ffn_gate", "ffn_up"), (hidden, width))
+        parts |= {"ffn_down": (width, hidden)}
+        matrices |= {f"blk.{layer}.{name}": shape for name, shape in parts.items()}
+        norms += [f"blk.{layer}.attn_norm", f"blk.{layer}.ffn_norm"]
+    for name in norms:
+        writer.add_tensor(f"{name}.weight", np.ones(width, np.float32))
+    for name, (rows, columns) in matrices.items():
+        blocks = random.integers(0, 256, (rows, columns // 32, 18), np.uint8)
+        blocks[..., :2] = np.array([0.002], np.float16).view(np.uint8)  # each block's scale
+        kind = gguf.GGMLQuantizationType.Q4_0
+        writer.add_tensor(f"{name}.weight", blocks.reshape(rows, -1), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def llama() -> Job:
+    """A step is a token, with every layer offloaded."""
+    import llama_cpp
+
+    if not (path := Path("model.gguf")).exists():
+        write_llama(path, 8)
+    threads = {"n_threads": 4, "n_threads_batch": 4}
+    model = llama_cpp.Llama(str(path), n_gpu_layers=8, n_ctx=128, verbose=False, **threads)
+
+    def steps(count: int) -> None:
+        model.reset()
+        for token in range(count):
+            model.eval([token])
+
+    return timed(steps)
+
+
+def hashcat() -> Job:
+    """Each turn is a run of so many seconds. Its step is 10^9 MD5 hashes, by hashcat's account."""
+
+    def job(seconds: int) -> float:
+        flags = ["--quiet", "--potfile-disable", "--restore-disable", "--backend-ignore-cuda", "-O"]
+        flags += ["--force", f"--runtime={seconds}", "--status", "--status-json"]
+        command = ["hashcat", *flags, "-m", "0", "-a", "3", "0" * 32, "?a" * 9]
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+        status = json.loads(result.stdout[result.stdout.rindex(b'{ "session"') :].splitlines()[0])
+        return 1e9 / status["devices"][0]["speed"]
+
+    return job
+
+
+def pytorch() -> Job:
+    """An eager training step of eight tiny layers, which the host's launches limit."""
+    import torch
+
+    layers = (layer for _ in range(8) for layer in (torch.nn.Linear(64, 64), torch.nn.ReLU()))
+    model, inputs = torch.nn.Sequential(*layers).cuda(), torch.randn(16, 64, device="cuda")
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
+
+    def steps(count: int) -> None:
+        for _ in range(count):
+            optimizer.zero_grad()
+            model(inputs).square().mean().backward()
+            optimizer.step()
+        torch.cuda.synchronize()
+
+    if "--with-profiler" in sys.argv:
+        steps(1)
+        torch.profiler.profile().start()
+    return timed(steps)
+
+
+if __name__ == "__main__":
+    chosen = {job.__name__: job for job in (openmm, llama, hashcat, pytorch)}[sys.argv[1]]()
+    for line in sys.stdin:
+        print(chosen(int(line)), flush=True)
