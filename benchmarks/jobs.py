@@ -1,7 +1,9 @@
 """The Python jobs of overhead.py. For each number on stdin, a job takes as many steps and prints
 the time of one. It keeps its files in the working folder."""
 
-import json
+import atexit
+import re
+import select
 import subprocess
 import sys
 import time
@@ -83,16 +85,33 @@ def llama() -> Job:
 
 
 def hashcat() -> Job:
-    """Each turn is a run of so many seconds. Its step is 10^9 MD5 hashes, by hashcat's account."""
+    """A step is 10^9 MD5 hashes, and a count is milliseconds. The sizes are those that hashcat
+    picks on an H100: left to itself, it would pick differently from run to run."""
+    flags = "--quiet --potfile-disable --restore-disable --hwmon-disable --backend-ignore-cuda"
+    flags += " --status-json --force -n 32 -T 256 -u 256 -O -m 0 -a 3"
+    command = ["hashcat", *flags.split(), "0" * 32, "?a" * 9]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    atexit.register(process.kill)
 
-    def job(seconds: int) -> float:
-        flags = ["--quiet", "--potfile-disable", "--restore-disable", "--backend-ignore-cuda", "-O"]
-        flags += ["--force", f"--runtime={seconds}", "--status", "--status-json"]
-        command = ["hashcat", *flags, "-m", "0", "-a", "3", "0" * 32, "?a" * 9]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
-        status = json.loads(result.stdout[result.stdout.rindex(b'{ "session"') :].splitlines()[0])
-        return 1e9 / status["devices"][0]["speed"]
+    def progress() -> tuple[float, int]:
+        """The key for a status is ignored until hashcat has started up."""
+        while process.poll() is None:
+            process.stdin.write(b"s")
+            text = b""
+            while select.select([process.stdout], [], [], 0.5)[0] and process.poll() is None:
+                text += process.stdout.read(1 << 16)
+                if found := re.search(rb'"progress": \[(\d+),', text):
+                    return time.perf_counter(), int(found[1])
+        sys.exit("hashcat has ended")
 
+    def job(milliseconds: int) -> float:
+        start, before = progress()
+        time.sleep(milliseconds / 1000)
+        end, after = progress()
+        return (end - start) * 1e9 / max(after - before, 1)
+
+    while job(100) > 1e6:  # it is starting up
+        pass
     return job
 
 

@@ -53,8 +53,7 @@ class Job:
     name: str
     # The counts of one turn. All but the last spend what the recorder saved up between turns.
     turn: tuple[int, ...]
-    threads: int = 1
-    stays_up: bool = True  # or else each turn is a process of its own
+    cores: int = 1  # for its main thread and those that it starts; with 0 it is not pinned
 
     def command(self, folder: Path) -> list[str]:
         if self.name != "empty":
@@ -66,8 +65,8 @@ class Job:
 
 JOBS = [
     Job("openmm", (30, 150)),
-    Job("llama", (1, 5), threads=4),
-    Job("hashcat", (2,), stays_up=False),
+    Job("llama", (1, 5), cores=4),
+    Job("hashcat", (20, 200), cores=0),
     Job("empty", (1000, 8000)),
     Job("pytorch", (130, 200)),
 ]
@@ -97,8 +96,8 @@ def start(command: list[str], folder: Path, stack: contextlib.ExitStack) -> Work
 
 def take_turns(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, float]:
     cores = sorted(os.sched_getaffinity(0))
-    if job.stays_up and len(cores) > job.threads + 1:
-        chosen = random.sample(cores, job.threads + 1)
+    if 0 < job.cores < len(cores) - 1:
+        chosen = random.sample(cores, job.cores + 1)
         for worker in group.values():
             worker.pin(chosen)
     times, end = defaultdict(list), time.monotonic() + seconds
@@ -112,7 +111,7 @@ def take_turns(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, 
 def compare(job: Job, arms: Arms, folder: Path, count: int, seconds: float) -> None:
     with contextlib.ExitStack() as stack:
         groups = [{arm: start(arms[arm], folder, stack) for arm in arms} for _ in range(count)]
-        workers = [worker for group in groups for worker in group.values() if job.stays_up]
+        workers = [worker for group in groups for worker in group.values()]
         for worker in workers:  # side by side, since PyTorch takes seconds to start
             worker.ask(1, 1)
         for worker in workers:
@@ -127,14 +126,14 @@ def compare(job: Job, arms: Arms, folder: Path, count: int, seconds: float) -> N
         if arm in arms and base in arms:
             more = statistics.median(each[arm] - each[base] for each in sizes)
             ratio = interval([each[arm] / each[base] for each in samples])
-            print(f"  {arm} against {base}: {ratio}" + f", {more / 1e6:+.1f} MB" * job.stays_up)
+            print(f"  {arm} against {base}: {ratio}, {more / 1e6:+.1f} MB")
 
 
 def bytes_a_launch(job: Job, folder: Path, recorded: list[str]) -> float:
     """Also fills every cache."""
     with contextlib.ExitStack() as stack:
         worker = start(recorded, folder, stack)
-        worker.ask(*job.turn * (8 if job.stays_up else 1))
+        worker.ask(*job.turn * 8)
         worker.answer()
         worker.finish()
     (path,) = folder.glob("*.whyidle")

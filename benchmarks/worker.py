@@ -40,10 +40,10 @@ class Worker:
         return float(last)
 
     def _job(self) -> psutil.Process:
-        """The last process in the family that reads our pipe."""
+        """The last process in the family that reads our pipe, or the program that it runs."""
         pipe = Path(f"/proc/{self._process.pid}/fd/0").readlink()
         *_, job = (p for p in self._family() if Path(f"/proc/{p.pid}/fd/0").readlink() == pipe)
-        return job
+        return next(iter(job.children()), job)
 
     def pin(self, cores: list[int]) -> None:
         """The job's main thread gets all but the last core, and its other threads that one."""

@@ -65,7 +65,7 @@ const char *library_loaded_as(const void *address) {
     return dladdr1(address, &info, (void **)&library, RTLD_DL_LINKMAP) ? library->l_name : "";
 }
 
-bool library_is_recorder(uintptr_t address) { return span_holds(recorder, address); }
+RARE bool library_is_recorder(uintptr_t address) { return span_holds(recorder, address); }
 
 void libraries_start(void) { recorder = library_span(&recorder); }
 

@@ -30,7 +30,7 @@ void quick_clock_start(void) {
         !strcmp(name, "tsc\n") && !prctl(PR_GET_TSC, &mode) && mode == PR_TSC_ENABLE;
 }
 
-uint64_t quick_clock_tie(struct quick_clock *clock) {
+__attribute__((noinline)) uint64_t quick_clock_tie(struct quick_clock *clock) {
     if (!PEEK(counter_is_trusted))
         return now();
     uint64_t before = read_ticks(), time = now(), ticks = read_ticks();

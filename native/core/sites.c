@@ -41,7 +41,7 @@ static void describe(uint16_t site, const struct native_stack *native,
     entry_write(&entry);
 }
 
-uint16_t site_capture(void) {
+RARE uint16_t site_capture(void) {
     int saved = errno;
     struct native_stack native = {.depth = 0};
     struct python_stack python;

@@ -196,7 +196,7 @@ bool spool_empty_chunk(struct record *chunk) {
     return stored;
 }
 
-void spool_count_unrecorded_launch(uint32_t device) {
+RARE void spool_count_unrecorded_launch(uint32_t device) {
     struct spool_header *mapped = header;
     if (mapped && device < MAX_DEVICES)
         mapped->launches_after_stop[device]++;

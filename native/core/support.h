@@ -5,6 +5,9 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+/* Kept out of the launch path, which is one straight run of code: the driver leaves little of ours
+ * in the caches and the branch predictor. */
+#define RARE __attribute__((noinline, cold))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define CALLER __builtin_return_address(0)
 #define PEEK(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)

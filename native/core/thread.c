@@ -38,7 +38,7 @@ static struct record *empty_chunk(void) {
     return chunk ? chunk : spool_map_chunk();
 }
 
-void thread_empty_retired(struct thread *thread) {
+RARE void thread_empty_retired(struct thread *thread) {
     while (thread->retired_count) {
         struct record *chunk = thread->retired[--thread->retired_count];
         if (spool_empty_chunk(chunk))
@@ -81,7 +81,7 @@ static struct leftover welcome(struct thread *thread) {
     return found;
 }
 
-bool thread_next_chunk(struct thread *thread) {
+RARE bool thread_next_chunk(struct thread *thread) {
     if (!spool_is_running())
         return false;
     struct leftover fresh =

@@ -37,12 +37,10 @@ static size_t group_fact(struct driver *driver, cl_kernel kernel, cl_command_que
     return value;
 }
 
-struct shape *shape_of_kernel(struct driver *driver, cl_kernel handle, cl_command_queue queue,
-                              uint32_t device, const struct geometry *geometry) {
+RARE static struct shape *another_shape(struct driver *driver, cl_kernel handle,
+                                        cl_command_queue queue, uint32_t device,
+                                        const struct geometry *geometry) {
     struct kernel *kernel = handle_find(&kernels, handle);
-    struct shape *last = kernel ? kernel->last_shape : NULL;
-    if (last && shape_is(last, kernel->name, device, geometry))
-        return last;
     struct shape key = {.name = kernel ? kernel->name : NULL,
                         .device = device,
                         .geometry = *geometry},
@@ -57,6 +55,15 @@ struct shape *shape_of_kernel(struct driver *driver, cl_kernel handle, cl_comman
     return shape_add(
         &key, group_fact(driver, handle, queue, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE),
         group_fact(driver, handle, queue, CL_KERNEL_WORK_GROUP_SIZE));
+}
+
+struct shape *shape_of_kernel(struct driver *driver, cl_kernel handle, cl_command_queue queue,
+                              uint32_t device, const struct geometry *geometry) {
+    struct kernel *kernel = handle_find(&kernels, handle);
+    struct shape *last = kernel ? kernel->last_shape : NULL;
+    if (last && shape_is(last, kernel->name, device, geometry))
+        return last;
+    return another_shape(driver, handle, queue, device, geometry);
 }
 
 static void note_created(struct call *call, struct driver *driver, cl_kernel kernel) {
@@ -97,7 +104,7 @@ cl_int wrap_clCreateKernelsInProgram(cl_program program, cl_uint room, cl_kernel
 
 cl_int wrap_clReleaseKernel(cl_kernel kernel) { PLAIN(clReleaseKernel, kernel, kernel); }
 
-__attribute__((noinline, cold)) static cl_int refused(cl_kernel kernel, cl_int status) {
+RARE static cl_int refused(cl_kernel kernel, cl_int status) {
     BEGIN(clSetKernelArg, kernel);
     call_end(&call, status);
     return status;

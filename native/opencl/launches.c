@@ -20,10 +20,10 @@ static cl_int launched(struct command *command, cl_int status, cl_uint wait_coun
     return command_end(command, status, wait_count, wait_list);
 }
 
-__attribute__((hot)) cl_int wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel,
-                                                        cl_uint dimensions, const size_t *offset,
-                                                        const size_t *global, const size_t *local,
-                                                        WAITS) {
+__attribute__((hot, flatten)) cl_int
+wrap_clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                            const size_t *offset, const size_t *global, const size_t *local,
+                            WAITS) {
     BEGIN_COMMAND(clEnqueueNDRangeKernel);
     struct geometry geometry = {{0}, {0}};
     for (cl_uint i = 0; dimensions <= 3 && i < dimensions; i++) {

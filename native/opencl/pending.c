@@ -44,8 +44,8 @@ static void register_handlers(void) {
 
 bool pending_has_room(void) { return PEEK(held) < POOL_SIZE; }
 
-void pending_add(struct pending_list *list, struct driver *driver, cl_event event,
-                 const struct call *call, struct pace *pace) {
+RARE void pending_add(struct pending_list *list, struct driver *driver, cl_event event,
+                      const struct call *call, struct pace *pace) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, register_handlers);
     process_lock();
@@ -139,7 +139,7 @@ void pending_abandon(struct pending_list *list) {
     list->being_read = false;
 }
 
-void pending_collect(void) {
+RARE void pending_collect(void) {
     struct thread *thread = &this_thread;
     /* Inside a callback, the driver may hold the very locks that these questions need. */
     if (!PEEK(held) || thread->depth)

@@ -7,7 +7,7 @@
 
 #define SWITCHING (UINT32_C(1) << 31)
 
-static bool turn(struct profiling_switch *self, struct driver *driver, bool on) {
+RARE static bool turn(struct profiling_switch *self, struct driver *driver, bool on) {
     cl_command_queue_properties old;
     if (driver->real.clSetCommandQueueProperty(self->queue, CL_QUEUE_PROFILING_ENABLE, on, &old))
         return false;

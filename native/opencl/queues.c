@@ -8,7 +8,7 @@
 
 static struct handle_map queues;
 
-static struct queue *add(struct driver *driver, cl_command_queue handle, bool flag_is_ours) {
+RARE static struct queue *add(struct driver *driver, cl_command_queue handle, bool flag_is_ours) {
     cl_device_id device;
     cl_command_queue_properties properties;
     if (driver->real.clGetCommandQueueInfo(handle, CL_QUEUE_DEVICE, sizeof device, &device, NULL) ||

@@ -5,8 +5,10 @@
 #include "core/clock.h"
 #include "core/support.h"
 
-/* An event costs up to 20 µs. Earning one in this time keeps the cost near 0.4%. */
+/* An event costs about 20 µs. Earning one in this time keeps the cost near 0.4%. */
 #define PRICE (5 * MILLISECONDS)
+/* A program too quick to be timed throughout pays for its many calls too, so it gets fewer. */
+#define PRICES_A_SAMPLE 2
 /* Most of the error comes from the few sorts whose durations vary, so they get more samples. */
 #define VARIED (10 * MICROSECONDS)
 #define BURST 8
@@ -44,7 +46,7 @@ static bool is_sampled(struct thread *thread, uint64_t time) {
         return true;
     }
     /* A flood of launches earns no time, yet its far end must be sampled too. */
-    if (thread->launches_until_burst && available < (int64_t)(BURST * PRICE)) {
+    if (thread->launches_until_burst && available < (int64_t)(BURST * PRICES_A_SAMPLE * PRICE)) {
         thread->launches_until_burst--;
         return false;
     }
@@ -52,7 +54,7 @@ static bool is_sampled(struct thread *thread, uint64_t time) {
     if (thread_random(thread) % (4 * BURST))
         return false;
     if (available > 0)
-        pay(&paid_until, time, BURST, MOST_SAVED_UP);
+        pay(&paid_until, time, BURST * PRICES_A_SAMPLE, MOST_SAVED_UP);
     thread->burst_left = BURST - 1;
     thread->launches_until_burst = LONGEST_SKIP / 2 + thread_random(thread) % LONGEST_SKIP;
     return true;
@@ -67,7 +69,7 @@ uint8_t sampling_decide(struct thread *thread, struct pace *pace, uint64_t time)
         return FLAG_TIMED;
     if (PEEK(pace->spread) > (int32_t)VARIED && credit(&varied_paid_until, time) > 0 &&
         thread_random(thread) % 16 == 0) {
-        pay(&varied_paid_until, time, 1, MOST_SAVED_UP);
+        pay(&varied_paid_until, time, PRICES_A_SAMPLE, MOST_SAVED_UP);
         return FLAG_TIMED;
     }
     if (PEEK(pace->measured) || credit(&new_paid_until, time) < (int64_t)PRICE)
