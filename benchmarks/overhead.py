@@ -68,7 +68,7 @@ JOBS = [
     Job("llama", (1, 5), cores=4),
     Job("hashcat", (20, 200), cores=0),
     Job("empty", (1000, 8000)),
-    Job("pytorch", (130, 200)),
+    Job("pytorch", (60, 200)),
 ]
 
 
@@ -100,6 +100,9 @@ def take_turns(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, 
         chosen = random.sample(cores, job.cores + 1)
         for worker in group.values():
             worker.pin(chosen)
+    for worker in group.values():  # the recorder has saved up all that it can
+        worker.ask(3 * job.turn[0])
+        worker.answer()
     times, end = defaultdict(list), time.monotonic() + seconds
     while time.monotonic() < end:
         for arm in random.sample(list(group), len(group)):

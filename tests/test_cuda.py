@@ -90,6 +90,16 @@ def test_a_flood_is_sampled_and_a_graph_cures_it(bench, driver):
     assert (report["verdict"], rules(report)) == ("busy", [])
 
 
+@pytest.mark.tried_once
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_window_may_open_amid_another_threads_launch(bench, driver):
+    run = bench.run(use_cuda(bench, driver), "floods_from_threads", 0, 1.5)
+    (device,) = run.report()["devices"]
+    assert device["launches"] == json.loads(run.stdout)["launches"]
+    assert device["launches_exact"]
+    assert device["launches"] > device["kernels"][0]["timed"] > 8192
+
+
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_long_kernels_are_timed_amid_a_flood(bench, driver):
     run = bench.run(use_cuda(bench, driver), "hides_long_kernels", 0, 1)

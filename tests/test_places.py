@@ -1,14 +1,17 @@
 """A finding names the program's own function, file and line."""
 
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import TESTS
+from support import TESTS, WHYIDLE
 
+from whyidle.capture.perf_events import PERIOD
 from whyidle.findings.places import describe
+from whyidle.recording import archive
 from whyidle.recording.manifest import Frame
 
 PROGRAMS = TESTS / "programs"
@@ -126,6 +129,21 @@ def test_cpu_functions_while_the_device_idled(bench):
     hottest = report["devices"][0]["cpu_while_idle"][0]
     assert hottest["function"] == "work"  # not the driver, which spins while kernels run
     assert hottest["share"] > 0.7
+
+
+def test_a_program_that_keeps_starting_threads_is_sampled_in_spells(bench):
+    two_cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    command = [*WHYIDLE, "run", "-o", "run", "--", *bench.command(["flaws:keeps_starting_threads"])]
+    bench.plain("taskset", "-c", two_cores, *command, check=True)
+    recording = archive.load(bench.folder / "run")
+    if refusal := recording.manifest.cpu_sampling_refused:
+        pytest.skip(refusal)
+    samples = recording.tables["cpu_samples"]
+    spells = samples.filter(samples["weight"] > PERIOD)
+    assert samples["time"].diff().max() > 1e9
+    assert len(spells) > 0
+    assert recording.manifest.frames[spells["frame"].mode()[0]].function == "work"
+    assert samples["weight"].sum() == pytest.approx(0.8 * samples["time"].max(), rel=0.4)
 
 
 def test_forbidden_sampling_is_said(bench):

@@ -39,8 +39,9 @@ void call_begin(struct call *call, uint8_t op, bool recorded) {
     record->start = start;
     record->flags = nested ? FLAG_NESTED : 0;
     record_publish(record, op);
-    if (site_is_affordable(thread, start))
-        record->site = site_capture();
+    uint64_t pause = start - thread->last_return;
+    record->site = pause > LONG_ENOUGH_FOR_SITE ? site_after_long(thread, start, pause)
+                                                : site_of_any_call(thread, start);
 }
 
 void call_end(struct call *call, int32_t status) {
@@ -57,8 +58,8 @@ void call_end(struct call *call, int32_t status) {
         thread->last_return = end;
         if (end - record->start > LONG_STRETCH)
             note_cpu_clock(thread, end);
-        if (!record->site && end - record->start > SITE_IS_CHEAP_AFTER)
-            record->site = site_capture();
+        if (!record->site && end - record->start > LONG_ENOUGH_FOR_SITE)
+            record->site = site_after_long(thread, end, end - record->start);
     }
     thread->depth--;
 }

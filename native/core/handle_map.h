@@ -15,12 +15,11 @@ struct handle_map {
     _Atomic(struct handle_node *) buckets[1024];
 };
 
-static inline _Atomic(struct handle_node *) *handle_bucket(struct handle_map *map,
-                                                           const void *handle) {
+INLINE _Atomic(struct handle_node *) *handle_bucket(struct handle_map *map, const void *handle) {
     return &map->buckets[hash_step(0, (uintptr_t)handle) % COUNT(map->buckets)];
 }
 
-static inline void *handle_find(struct handle_map *map, const void *handle) {
+INLINE void *handle_find(struct handle_map *map, const void *handle) {
     struct handle_node *node =
         atomic_load_explicit(handle_bucket(map, handle), memory_order_acquire);
     while (node && node->handle != handle)
@@ -28,16 +27,10 @@ static inline void *handle_find(struct handle_map *map, const void *handle) {
     return node;
 }
 
+void *handle_add(struct handle_map *map, const void *handle, size_t size);
+
 /* `size` is that of a struct that starts with a handle_node. NULL if memory is short. */
-static inline void *handle_find_or_add(struct handle_map *map, const void *handle, size_t size) {
-    struct handle_node *node = handle_find(map, handle);
-    if (node)
-        return node;
-    process_lock();
-    if (!(node = handle_find(map, handle)) && (node = arena_take(size))) {
-        *node = (struct handle_node){handle, *handle_bucket(map, handle)};
-        *handle_bucket(map, handle) = node;
-    }
-    process_unlock();
-    return node;
+INLINE void *handle_find_or_add(struct handle_map *map, const void *handle, size_t size) {
+    void *node = handle_find(map, handle);
+    return node ? node : handle_add(map, handle, size);
 }

@@ -8,7 +8,7 @@
 
 #include "support.h"
 
-#define TIE_EVERY (100 * MICROSECONDS)
+#define TIE_EVERY (500 * MICROSECONDS)
 #define SHORTEST_BASELINE (5 * MILLISECONDS)
 /* A machine that was suspended or moved has another counter, so the rate is kept fresh. */
 #define LONGEST_BASELINE SECONDS
@@ -30,7 +30,7 @@ void quick_clock_start(void) {
         !strcmp(name, "tsc\n") && !prctl(PR_GET_TSC, &mode) && mode == PR_TSC_ENABLE;
 }
 
-__attribute__((noinline)) uint64_t quick_clock_tie(struct quick_clock *clock) {
+APART uint64_t quick_clock_tie(struct quick_clock *clock) {
     if (!PEEK(counter_is_trusted))
         return now();
     uint64_t before = read_ticks(), time = now(), ticks = read_ticks();

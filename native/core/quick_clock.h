@@ -1,9 +1,10 @@
 /* The monotonic clock for the launch path. clock_gettime stalls the processor until all earlier
  * work is done. Where the kernel itself trusts the time-stamp counter, that is read instead, and
- * tied to the real clock every 100 µs or so. */
+ * tied to the real clock every half millisecond. */
 #pragma once
 
 #include "clock.h"
+#include "support.h"
 
 struct quick_clock {
     uint64_t ticks, time; /* at the last tie */
@@ -15,7 +16,7 @@ struct quick_clock {
 void quick_clock_start(void);
 uint64_t quick_clock_tie(struct quick_clock *clock);
 
-static inline uint64_t read_ticks(void) {
+INLINE uint64_t read_ticks(void) {
 #ifdef __x86_64__
     return __builtin_ia32_rdtsc();
 #else
@@ -23,7 +24,7 @@ static inline uint64_t read_ticks(void) {
 #endif
 }
 
-static inline uint64_t quick_now(struct quick_clock *clock) {
+INLINE uint64_t quick_now(struct quick_clock *clock) {
     uint64_t passed = clock->good_for ? read_ticks() - clock->ticks : 0;
     if (passed < clock->good_for)
         return clock->time + (passed * clock->rate >> 32);

@@ -13,7 +13,7 @@ static struct kernel_name *names[1024];
 static _Atomic(struct shape *) shapes[MOST_SHAPES];
 static _Atomic uint32_t name_count, shape_count;
 
-const struct kernel_name *kernel_name_of(const char *text) {
+RARE const struct kernel_name *kernel_name_of(const char *text) {
     size_t length = strlen(text);
     struct kernel_name **bucket = &names[hash_bytes(0, text, length) % COUNT(names)], *name;
     process_lock();

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "pace.h"
+#include "support.h"
 
 struct kernel_name {
     struct kernel_name *next;
@@ -31,8 +32,8 @@ struct shape *shape_named(const char *name, uint32_t device);
 /* NULL if it is new. Once there are too many, a new one is found under its name alone. */
 struct shape *shape_find(const struct shape *key);
 
-static inline bool shape_is(const struct shape *shape, const struct kernel_name *name,
-                            uint32_t device, const struct geometry *geometry) {
+INLINE bool shape_is(const struct shape *shape, const struct kernel_name *name, uint32_t device,
+                     const struct geometry *geometry) {
     uint64_t difference = 0;
     for (int i = 0; i < 3; i++)
         difference |= (shape->geometry.global[i] ^ geometry->global[i]) |

@@ -10,6 +10,8 @@
 
 #define SITE_SLOTS 16384
 #define LONGEST_PROBE 32
+#define SITES_SAVED_UP 256
+#define DEAREST_SITE (100 * MICROSECONDS) /* more is a cold start, or a lost core */
 
 struct native_stack {
     uintptr_t addresses[24];
@@ -45,8 +47,11 @@ RARE uint16_t site_capture(void) {
     int saved = errno;
     struct native_stack native = {.depth = 0};
     struct python_stack python;
+    uint64_t start = now();
     _Unwind_Backtrace(take_frame, &native);
-    uint64_t hash = python_stack_capture(&python);
+    uint64_t hash = python_stack_capture(&python), took = now() - start;
+    this_thread.site_cost =
+        (15 * this_thread.site_cost + (took < DEAREST_SITE ? took : DEAREST_SITE)) / 16;
     for (unsigned i = 0; i < native.depth; i++)
         hash = hash_step(hash, native.addresses[i]);
     hash |= UINT64_C(1) << 63;
@@ -63,4 +68,20 @@ RARE uint16_t site_capture(void) {
     }
     errno = saved;
     return site;
+}
+
+RARE uint16_t site_paid_from(uint64_t *paid_until, uint64_t time, uint64_t price) {
+    if (time - *paid_until > SITES_SAVED_UP * price && time > *paid_until)
+        *paid_until = time - SITES_SAVED_UP * price;
+    *paid_until += price;
+    return site_capture();
+}
+
+RARE uint16_t site_after_long(struct thread *thread, uint64_t time, uint64_t length) {
+    uint64_t price = site_price(thread, LONG_SITE_IN);
+    if (length >= price)
+        return site_capture();
+    return site_is_due(thread, thread->long_sites_paid_until, time, price, 4)
+               ? site_paid_from(&thread->long_sites_paid_until, time, price)
+               : 0;
 }

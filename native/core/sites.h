@@ -4,24 +4,36 @@
 #include "clock.h"
 #include "thread.h"
 
-/* A stack costs up to 15 µs. Earning one in this time keeps the cost near 0.1%. */
-#define SITE_PRICE (12 * MILLISECONDS)
-/* A pause or a call this long is worth a stack in any case. */
-#define SITE_IS_CHEAP_AFTER (2 * MILLISECONDS)
-#define SITES_SAVED_UP 256
+/* A stack takes 10 µs in C and over 50 in PyTorch, so it is priced at what it has been taking.
+ * Any call may have one for a thousandth of the time. A pause or a call of this length is likelier
+ * to be blamed, and draws on an account of its own. */
+#define LONG_ENOUGH_FOR_SITE (2 * MILLISECONDS)
+#define ANY_SITE_IN 1000
+#define LONG_SITE_IN 300
+#define CHEAPEST_SITE (12 * MICROSECONDS)
 
 /* The calling thread's stack, or 0 once the table is full. */
 uint16_t site_capture(void);
+uint16_t site_paid_from(uint64_t *paid_until, uint64_t time, uint64_t price);
 
-static inline bool site_is_affordable(struct thread *thread, uint64_t time) {
-    if (time - thread->last_return > SITE_IS_CHEAP_AFTER)
-        return true;
-    int64_t credit = (int64_t)(time - thread->sites_paid_until) / (int64_t)SITE_PRICE;
-    /* Short of credit, pick at random: the first call after a pause is not typical. */
-    if (credit < 1 || (credit < 16 && thread_random(thread) % 32))
-        return false;
-    if (credit > SITES_SAVED_UP)
-        thread->sites_paid_until = time - SITES_SAVED_UP * SITE_PRICE;
-    thread->sites_paid_until += SITE_PRICE;
-    return true;
+INLINE uint64_t site_price(const struct thread *thread, uint64_t one_part_in) {
+    return one_part_in * (thread->site_cost > CHEAPEST_SITE ? thread->site_cost : CHEAPEST_SITE);
+}
+
+/* Short of credit, pick at random: the first call after a pause is not typical. */
+INLINE bool site_is_due(struct thread *thread, uint64_t paid_until, uint64_t time, uint64_t price,
+                        uint32_t odds) {
+    int64_t credit = (int64_t)(time - paid_until);
+    return credit >= (int64_t)price &&
+           (credit >= 16 * (int64_t)price || thread_random(thread) % odds == 0);
+}
+
+/* These give 0 if no stack can be afforded. */
+uint16_t site_after_long(struct thread *thread, uint64_t time, uint64_t length);
+
+INLINE uint16_t site_of_any_call(struct thread *thread, uint64_t time) {
+    uint64_t price = site_price(thread, ANY_SITE_IN);
+    return site_is_due(thread, thread->any_sites_paid_until, time, price, 32)
+               ? site_paid_from(&thread->any_sites_paid_until, time, price)
+               : 0;
 }

@@ -7,6 +7,8 @@
 #define EXPORT __attribute__((visibility("default")))
 /* Kept out of the launch path, which is one straight run of code: the driver leaves little of ours
  * in the caches and the branch predictor. */
+#define INLINE static inline __attribute__((always_inline))
+#define APART __attribute__((noinline))
 #define RARE __attribute__((noinline, cold))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define CALLER __builtin_return_address(0)

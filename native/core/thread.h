@@ -26,7 +26,7 @@ struct thread {
     struct quick_clock clock;
     uint64_t random;
     uint32_t burst_left, launches_until_burst;
-    uint64_t sites_paid_until;
+    uint64_t site_cost, any_sites_paid_until, long_sites_paid_until;
 };
 
 extern _Thread_local struct thread this_thread __attribute__((tls_model("initial-exec")));
@@ -36,24 +36,24 @@ void thread_empty_retired(struct thread *thread);
 void thread_after_fork(void);
 
 /* The next free record, or NULL once the recording has stopped. */
-static inline struct record *thread_claim(struct thread *thread) {
+INLINE struct record *thread_claim(struct thread *thread) {
     if (thread->next == thread->limit && !thread_next_chunk(thread))
         return NULL;
     __builtin_prefetch(thread->next + 4, 1); /* or the driver's first lock waits for our store */
     return thread->next++;
 }
 
-static inline uint32_t thread_last_slot(const struct thread *thread) {
+INLINE uint32_t thread_last_slot(const struct thread *thread) {
     return (uint32_t)(thread->first_slot + (uint64_t)(thread->next - thread->chunk) - 1);
 }
 
 /* `op` goes last: a kill in between leaves an empty record, not half of one. */
-static inline void record_publish(struct record *record, uint8_t op) {
+INLINE void record_publish(struct record *record, uint8_t op) {
     atomic_signal_fence(memory_order_release);
     record->op = op;
 }
 
-static inline void thread_emit(struct thread *thread, uint8_t op, struct record fields) {
+INLINE void thread_emit(struct thread *thread, uint8_t op, struct record fields) {
     struct record *record = thread_claim(thread);
     if (record) {
         *record = fields;
@@ -61,7 +61,7 @@ static inline void thread_emit(struct thread *thread, uint8_t op, struct record 
     }
 }
 
-static inline uint32_t thread_random(struct thread *thread) {
+INLINE uint32_t thread_random(struct thread *thread) {
     thread->random = thread->random * UINT64_C(6364136223846793005) + 1442695040888963407;
     return (uint32_t)(thread->random >> 33);
 }

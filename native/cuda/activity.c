@@ -29,8 +29,8 @@ struct seen {
     const struct kernel_activity *kernel;
 };
 
-struct issued *activity_expect(const struct call *call, uint32_t correlation, struct stream *stream,
-                               bool is_graph) {
+APART struct issued *activity_expect(const struct call *call, uint32_t correlation,
+                                     struct stream *stream, bool is_graph) {
     uint64_t place = expected_count++ % REMEMBERED;
     struct issued *issued = &expected[place];
     issued->slot = call_is_recorded(call) ? call->slot : 0;

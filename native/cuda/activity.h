@@ -17,7 +17,7 @@ struct issued {
     uint64_t began; /* on the device */
 };
 
-/* The place is reused 65,536 commands later. */
+/* The place is reused 65,536 traced commands later. */
 struct issued *activity_expect(const struct call *call, uint32_t correlation, struct stream *stream,
                                bool is_graph);
 void activity_read(const void *activity);

@@ -78,29 +78,35 @@ static void wait_for_context(struct call *call, const void *context) {
             call_waits_on(call, stream);
 }
 
-static void enter(struct cuda_call *open, uint8_t op, const struct callback *data) {
+RARE static void enter_off_stream(struct cuda_call *open, const struct callback *data) {
     enum role role = open->function->role;
-    if (role == POLL_EVENT || role == POLL_STREAM)
-        return;
-    call_begin(&open->call, op, true);
-    struct record *record = open->call.record;
-    if (role <= FINISH && (open->stream = stream_of(open, data))) {
-        record->owner = PEEK(open->stream->queue);
-        if (role <= LAST_COMMAND)
-            command_enter(open, data);
-    } else if (role == WAIT) {
+    if (role == WAIT) {
         call_waits_on(&open->call, pointer_at(data, 0));
     } else if (role == WAIT_FOR_ALL || role == WAIT_FOR_NAMED) {
         void *named = role == WAIT_FOR_NAMED ? pointer_at(data, 0) : NULL;
         wait_for_context(&open->call, named ? named : data->context);
     } else if (role == FREE) {
-        record->handle = (uintptr_t)pointer_at(data, 0);
+        open->call.record->handle = (uintptr_t)pointer_at(data, 0);
     } else if (role == BEGIN_CAPTURE || role == INSTANTIATE) {
         /* Only CUPTI sees a graph's nodes, and it prepares for them as the graph is made. */
         windows_keep_open();
         captures_in_progress += role == BEGIN_CAPTURE;
     } else if (role == END_CONTEXT) {
         buffers_flush();
+    }
+}
+
+static void enter(struct cuda_call *open, uint8_t op, const struct callback *data) {
+    enum role role = open->function->role;
+    if (role == POLL_EVENT || role == POLL_STREAM)
+        return;
+    call_begin(&open->call, op, true);
+    if (role > FINISH) {
+        enter_off_stream(open, data);
+    } else if ((open->stream = stream_of(open, data))) {
+        open->call.record->owner = PEEK(open->stream->queue);
+        if (role <= LAST_COMMAND)
+            command_enter(open, data);
     }
 }
 
@@ -114,7 +120,8 @@ static void note_allocation(struct cuda_call *open, const struct callback *data,
     record->handle = result ? size : *(uint64_t *)pointer_at(data, 0);
 }
 
-static void note_poll(struct cuda_call *open, uint8_t op, const struct callback *data, int result) {
+APART static void note_poll(struct cuda_call *open, uint8_t op, const struct callback *data,
+                            int result) {
     if (result && result != RESULT_NOT_READY)
         return;
     void *asked = open->function->role == POLL_EVENT ? pointer_at(data, 0) : stream_of(open, data);
@@ -127,17 +134,10 @@ static bool ends_capture(int result) {
            (!result || result == RESULT_CAPTURE_SPOILED || result == RESULT_CAPTURE_UNJOINED);
 }
 
-static void leave(struct cuda_call *open, uint8_t op, const struct callback *data) {
+RARE static void leave_other(struct cuda_call *open, const struct callback *data) {
     enum role role = open->function->role;
     int result = *data->result;
-    if (role == POLL_EVENT || role == POLL_STREAM) {
-        note_poll(open, op, data, result);
-        return;
-    }
-    if (role <= LAST_COMMAND) {
-        if (!result && open->stream)
-            command_leave(open, data);
-    } else if (role <= WAIT_FOR_NAMED) {
+    if (role <= WAIT_FOR_NAMED) {
         open->call.record->flags |= FLAG_BLOCKING;
     } else if (role == ALLOCATE || role == ALLOCATE_ROWS) {
         note_allocation(open, data, result);
@@ -151,6 +151,21 @@ static void leave(struct cuda_call *open, uint8_t op, const struct callback *dat
         functions_forget();
         contexts_forget();
     }
+}
+
+static void leave(struct cuda_call *open, uint8_t op, const struct callback *data) {
+    enum role role = open->function->role;
+    int result = *data->result;
+    if (role == POLL_EVENT || role == POLL_STREAM) {
+        note_poll(open, op, data, result);
+        return;
+    }
+    if (role <= LAST_COMMAND) {
+        if (!result && open->stream)
+            command_leave(open, data);
+    } else {
+        leave_other(open, data);
+    }
     /* Destructors call into a driver that has shut down, and mean nothing by it. */
     if (result == RESULT_DEINITIALIZED)
         open->call.record->op = OP_EMPTY;
@@ -160,13 +175,14 @@ static void leave(struct cuda_call *open, uint8_t op, const struct callback *dat
 }
 
 /* We were attached in the middle of it, too late to be told of its return. */
-static void end_first_init(void) {
+RARE static void end_first_init(void) {
     struct record *attach = this_thread.last_call;
     if (attach && attach->op == OP_ATTACH && !this_thread.depth)
         attach->end = this_thread.last_return = now();
 }
 
-void calls_on_callback(void *unused, int domain, uint32_t id, const void *argument) {
+__attribute__((hot, flatten)) void calls_on_callback(void *unused, int domain, uint32_t id,
+                                                     const void *argument) {
     (void)unused;
     const struct callback *data = argument;
     struct cuda_call *open = &open_call;

@@ -17,6 +17,7 @@ struct cuda_call {
     const struct function *function;
     bool per_thread;
     unsigned inner_calls;
+    uint32_t switches; /* of the windows, on the way in */
     struct stream *stream;
     struct issued *issued;
     struct pace *pace;

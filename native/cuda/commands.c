@@ -41,11 +41,18 @@ static uint64_t bytes_of(const struct function *function, const struct callback 
                                      : deep->width * deep->height * deep->depth;
 }
 
-static struct pace *size_transfer(struct cuda_call *open, const struct callback *data) {
+RARE static struct pace *size_transfer(struct cuda_call *open, const struct callback *data) {
     struct record *record = open->call.record;
     record->value = bytes_of(open->function, data);
     uint64_t sort = hash_step(record->op * 64u, (uint64_t)__builtin_clzll(record->value | 1));
     return &transfer_paces[sort % COUNT(transfer_paces)];
+}
+
+/* Also asked on the way out, since another thread may open a window meanwhile. */
+static void expect_if_traced(struct cuda_call *open, const struct callback *data) {
+    if (!open->issued && (open->switches % 2 || open->switches != windows_switches()))
+        open->issued = activity_expect(&open->call, data->correlation, open->stream,
+                                       open->function->role == GRAPH);
 }
 
 void command_enter(struct cuda_call *open, const struct callback *data) {
@@ -59,8 +66,9 @@ void command_enter(struct cuda_call *open, const struct callback *data) {
         windows_keep_open();
     else
         open->pace = role < GRAPH ? name_launch(open, data, NULL) : size_transfer(open, data);
+    open->switches = windows_switches();
     record->flags |= windows_decide(open->pace, record->start);
-    open->issued = activity_expect(&open->call, data->correlation, open->stream, role == GRAPH);
+    expect_if_traced(open, data);
 }
 
 static bool was_captured(const struct cuda_call *open, const struct callback *data) {
@@ -90,7 +98,7 @@ static enum place place_of_end(const struct copy_end *end) {
                                          : ON_DEVICE;
 }
 
-static void note_direction(struct cuda_call *open, const struct callback *data) {
+RARE static void note_direction(struct cuda_call *open, const struct callback *data) {
     enum role role = open->function->role;
     const struct copy_2d *flat = pointer_at(data, 0);
     const struct copy_3d *deep = pointer_at(data, 0);
@@ -126,6 +134,8 @@ void command_leave(struct cuda_call *open, const struct callback *data) {
         record->op = OP_ON_HOST;
         return;
     }
+    if (role <= LAST_WORK)
+        expect_if_traced(open, data);
     POKE(open->stream->has_work, true);
     if (role == AWAIT_EVENT)
         call_waits_on(&open->call, pointer_at(data, 8));
@@ -135,7 +145,7 @@ void command_leave(struct cuda_call *open, const struct callback *data) {
         spool_count_unrecorded_launch(open->stream->device);
     if (role == WRITE || role == READ || (role >= COPY && role <= COPY_3D))
         note_direction(open, data);
-    if (open->pace && record->flags & FLAG_TIMED) {
+    if (open->pace && open->issued && record->flags & FLAG_TIMED) {
         POKE(open->pace->measured, true);
         atomic_store_explicit(&open->issued->pace, open->pace, memory_order_release);
     }

@@ -27,8 +27,8 @@ static struct geometry geometry_of(const unsigned grid[3], const unsigned block[
     return geometry;
 }
 
-static struct shape *find_or_add(const struct kernel_name *name, uint32_t device,
-                                 struct geometry geometry) {
+APART static struct shape *find_or_add(const struct kernel_name *name, uint32_t device,
+                                       struct geometry geometry) {
     struct shape key = {.name = name, .device = device, .geometry = geometry};
     struct shape *shape = name ? shape_find(&key) : NULL;
     return shape || !name ? shape : shape_add(&key, WARP, LARGEST_BLOCK);

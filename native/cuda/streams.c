@@ -17,7 +17,7 @@ struct context {
 
 static struct handle_map contexts, streams;
 static _Atomic(struct stream *) in_use;
-static _Atomic uint32_t era = 1, device_of_ordinal[MAX_DEVICES];
+static _Atomic uint32_t era = 1, changes, device_of_ordinal[MAX_DEVICES];
 
 static int attribute(int ordinal, int which) {
     int value = 0;
@@ -67,7 +67,7 @@ static void describe_all(void) {
         describe(ordinal, device_of_ordinal[ordinal] = process_number_device(), version);
 }
 
-uint32_t device_of_current(const void *handle) {
+APART uint32_t device_of_current(const void *handle) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     struct context *context =
         handle ? handle_find_or_add(&contexts, handle, sizeof *context) : NULL;
@@ -83,9 +83,12 @@ uint32_t device_of_current(const void *handle) {
     return PEEK(context->device);
 }
 
-void contexts_forget(void) { era++; }
+void contexts_forget(void) {
+    era++;
+    changes++;
+}
 
-static struct stream *in_use_on(struct stream *stream, uint32_t device, const void *context) {
+RARE static struct stream *in_use_on(struct stream *stream, uint32_t device, const void *context) {
     if (!stream || !device)
         return NULL;
     if (stream->queue && PEEK(stream->device) == device)
@@ -110,7 +113,7 @@ static struct stream *stream_at(const void *key) {
     return handle_find_or_add(&streams, key, sizeof(struct stream));
 }
 
-struct stream *stream_find(const void *handle, const void *context, bool per_thread) {
+APART static struct stream *look_up(const void *handle, const void *context, bool per_thread) {
     if ((uintptr_t)handle > STREAM_PER_THREAD) {
         struct stream *stream = stream_at(handle);
         uint32_t own = stream ? PEEK(stream->device) : 0;
@@ -123,6 +126,22 @@ struct stream *stream_find(const void *handle, const void *context, bool per_thr
     return in_use_on(stream_at(key), device, context);
 }
 
+/* A thread mostly keeps to one stream, and PyTorch leaves none of the maps in the cache. */
+struct stream *stream_find(const void *handle, const void *context, bool per_thread) {
+    static _Thread_local struct {
+        const void *handle, *context;
+        struct stream *stream;
+        uint32_t changes;
+        bool per_thread;
+    } last __attribute__((tls_model("initial-exec")));
+    uint32_t changes_now = PEEK(changes);
+    if (!last.stream || last.handle != handle || last.context != context ||
+        last.per_thread != per_thread || last.changes != changes_now)
+        last = (__typeof__(last)){handle, context, look_up(handle, context, per_thread),
+                                  changes_now, per_thread};
+    return last.stream;
+}
+
 void stream_created(const void *handle, const void *context) {
     struct stream *stream = stream_at(handle);
     uint32_t device = device_of_current(context);
@@ -132,6 +151,7 @@ void stream_created(const void *handle, const void *context) {
         stream->queue = 0;
         stream->device = device;
     }
+    changes++;
 }
 
 struct stream *stream_of_driver(uint32_t ordinal) {

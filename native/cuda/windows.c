@@ -8,9 +8,9 @@
 #include "core/support.h"
 #include "nvidia.h"
 
-/* Tracing gets a hundredth of the time, and a traced command is taken to cost 2 µs. */
-#define ONE_PART_IN 100
-#define PRICE (ONE_PART_IN * 2 * (int64_t)MICROSECONDS)
+/* Tracing costs PyTorch 3 µs a command, and gets half a percent of the time. */
+#define ONE_PART_IN 200
+#define PRICE (ONE_PART_IN * 3 * (int64_t)MICROSECONDS)
 #define MOST_SAVED_UP (8192 * PRICE)
 /* In commands. A fair window is long enough to hold a whole step of most loops. */
 #define FAIR_WINDOW 1024
@@ -24,6 +24,7 @@ static _Atomic(enum state) state;
 /* Credit is the time since then. New and long commands have an account of their own. */
 static _Atomic int64_t paid_until[] = {[FAIR] = INT64_MIN / 2, [CHOSEN] = INT64_MIN / 2};
 static _Atomic int commands_left;
+static _Atomic uint32_t switches = 1;
 static atomic_bool has_gaps;
 
 static int64_t credit(enum state account, uint64_t time) {
@@ -45,13 +46,16 @@ static int set_tracing(bool on) {
 static bool is_open(enum state which) { return which != CLOSED && which != STOPPED; }
 
 /* Under the lock. What the switch itself takes is paid for too. */
-static void change_to(enum state next) {
+RARE static void change_to(enum state next) {
     enum state last = state, account = is_open(next) ? next : last;
     if (last == STOPPED || (last == FOR_GOOD && next != STOPPED))
         return;
     uint64_t start = now();
-    if (is_open(last) != is_open(next))
+    if (is_open(last) != is_open(next)) {
+        switches += is_open(next);
         set_tracing(is_open(next));
+        switches += is_open(last);
+    }
     if (account == FAIR || account == CHOSEN)
         pay(account, start, ONE_PART_IN * (int64_t)(now() - start));
     has_gaps |= next == CLOSED;
@@ -59,7 +63,7 @@ static void change_to(enum state next) {
     state = next;
 }
 
-static void change_now(enum state next) {
+RARE static void change_now(enum state next) {
     pthread_mutex_lock(&lock);
     change_to(next);
     pthread_mutex_unlock(&lock);
@@ -106,3 +110,5 @@ void windows_keep_open(void) {
 void windows_stop(void) { change_now(STOPPED); }
 
 bool windows_have_gaps(void) { return has_gaps; }
+
+uint32_t windows_switches(void) { return switches; }

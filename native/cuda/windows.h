@@ -12,3 +12,5 @@ uint8_t windows_decide(struct pace *pace, uint64_t time);
 void windows_keep_open(void);
 void windows_stop(void);
 bool windows_have_gaps(void);
+/* Counts openings and closings. It is odd whenever CUPTI may be tracing. */
+uint32_t windows_switches(void);

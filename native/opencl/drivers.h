@@ -32,7 +32,7 @@ bool driver_is_entry_point(const char *name);
 void *whyidle_wrap_entry_point(const char *name, void *address);
 
 /* `object` is the one the loader dispatched on, so it is valid. */
-static inline struct driver *driver_of(const void *object) {
+INLINE struct driver *driver_of(const void *object) {
     const void *table = object ? *(const void *const *)object : NULL;
     if (atomic_load_explicit(&drivers->table, memory_order_acquire) == table)
         return drivers;
@@ -43,7 +43,7 @@ static inline struct driver *driver_of(const void *object) {
 }
 
 /* A driver may call its own table. A callback of the program's, run inside a call, counts. */
-static inline bool is_programs_call(const struct driver *driver, const void *caller) {
+INLINE bool is_programs_call(const struct driver *driver, const void *caller) {
     return !this_thread.depth ||
            !(span_holds(driver->code, (uintptr_t)caller) || library_is_recorder((uintptr_t)caller));
 }

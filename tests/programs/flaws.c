@@ -339,6 +339,18 @@ static void host_offload(void) {
     }
 }
 
+static void *do_nothing(void *unused) { return unused; }
+
+static void keeps_starting_threads(void) {
+    for (double end = seconds() + 4; seconds() < end; work(0.0003)) {
+        pthread_t threads[2];
+        for (int i = 0; i < 2; i++)
+            CHECK(pthread_create(&threads[i], NULL, do_nothing, NULL));
+        for (int i = 0; i < 2; i++)
+            pthread_join(threads[i], NULL);
+    }
+}
+
 static void only_looks(void) { set_up(); }
 
 static void stages(void) {
@@ -366,4 +378,4 @@ MAIN(SCENARIO(small_readback_awaited_later), SCENARIO(builds_each_kernel_once), 
      SCENARIO(prime_global_size), SCENARIO(allocation_capped), SCENARIO(memory_pressure),
      SCENARIO(spin_wait), SCENARIO(slow_warm_up), SCENARIO(idle_device), SCENARIO(failed_build),
      SCENARIO(failed_allocation), SCENARIO(harmless_trial_build), SCENARIO(host_offload),
-     SCENARIO(only_looks), SCENARIO(stages))
+     SCENARIO(only_looks), SCENARIO(stages), SCENARIO(keeps_starting_threads))

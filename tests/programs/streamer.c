@@ -83,6 +83,27 @@ static void *launch_a_hundred(void *unused) {
     return unused;
 }
 
+static void *launch_for_a_while(void *count) {
+    CUstream own;
+    CHECK(cuCtxSetCurrent(context));
+    CHECK(cuStreamCreate(&own, 0));
+    for (; goes_on(); ++*(long *)count)
+        launch_on(own, 0);
+    return NULL;
+}
+
+static void floods_from_threads(void) {
+    set_up();
+    pthread_t threads[4];
+    long made[4] = {0}, total = 1;
+    for (int i = 0; i < 4; i++)
+        pthread_create(&threads[i], NULL, launch_for_a_while, &made[i]);
+    for (int i = 0; i < 4; total += made[i++])
+        pthread_join(threads[i], NULL);
+    CHECK(cuCtxSynchronize());
+    tell("launches", total);
+}
+
 /* 1 + 400 + 1 + 10 × 7 launches. */
 static void counts(void) {
     set_up();
@@ -276,6 +297,7 @@ static void profiles_itself(void) {
 
 MAIN(SCENARIO(counts), SCENARIO(sleeps), SCENARIO(computes), SCENARIO(reloads),
      SCENARIO(sleeps_behind_kernel), SCENARIO(reads_each_launch), SCENARIO(floods),
-     SCENARIO(hides_long_kernels), SCENARIO(copies), SCENARIO(polls_across_streams),
-     SCENARIO(runs_out_of_memory), SCENARIO(falls_back), SCENARIO(has_ranges), SCENARIO(is_killed),
-     SCENARIO(profiles_itself), SCENARIO(waits_for_another_context))
+     SCENARIO(floods_from_threads), SCENARIO(hides_long_kernels), SCENARIO(copies),
+     SCENARIO(polls_across_streams), SCENARIO(runs_out_of_memory), SCENARIO(falls_back),
+     SCENARIO(has_ranges), SCENARIO(is_killed), SCENARIO(profiles_itself),
+     SCENARIO(waits_for_another_context))

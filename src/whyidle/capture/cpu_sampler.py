@@ -1,73 +1,81 @@
-"""Samples where the program's threads are, with perf_event: no root and no signals."""
+"""Samples where the program's threads are on the CPU.
 
-import ctypes
-import errno
-import mmap
+The kernel copies our events into every new thread, at the program's cost. So a program that keeps
+starting threads is sampled in spells, and each spell stands for the pause before it too.
+"""
+
+import contextlib
 import os
-import platform
 import struct
 import time
 from array import array
-from collections.abc import Iterator
 from pathlib import Path
 
-from whyidle.units import MILLISECOND
+import psutil
 
-PERIOD = 9_973_000  # nanoseconds of CPU time; not a round figure, so no loop keeps in step
+from whyidle.capture.perf_events import FORK, MAPPING, PERIOD, Events, explain
+from whyidle.capture.process_tree import family_of
+from whyidle.units import MICROSECOND, MILLISECOND, SECOND
 
-_SYSTEM_CALL = 298 if platform.machine() == "x86_64" else 241
-_SOFTWARE, _TASK_CLOCK, _CLOSE_ON_EXEC = 1, 1, 8
-_ADDRESS_THREAD_AND_TIME = 1 | 2 | 4
-_OPTIONS = sum(
-    1 << bit
-    for bit in {
-        "disabled": 0,
-        "inherit": 1,
-        "exclude_kernel": 5,
-        "exclude_hv": 6,
-        "mmap": 8,
-        "enable_on_exec": 12,
-        "task": 13,
-        "sample_id_all": 18,
-        "use_clockid": 25,
-    }.values()
-)
-_RING_BYTES = 32 * mmap.PAGESIZE
-_HEAD, _TAIL = 1024, 1032
-_MAPPING, _FORK, _SAMPLE = 1, 7, 9
+_COST_OF_COPY = 3 * MICROSECOND
+_ONE_PART_IN = 400
+_MOST_SAVED_UP, _SAVED_FOR_SPELL = 20 * MILLISECOND, 4 * MILLISECOND
+_LONGEST_WEIGHTED = SECOND
+_SPARE_DESCRIPTORS = 256
 
 
 class CpuSampler:
-    """The events are opened on this thread, switched off. The program inherits them, and they
-    come on at its exec."""
+    """The program inherits its first events from this thread."""
 
     def __init__(self) -> None:
         self.refusal = ""
         self.samples = array("q")  # monotonic time, pid, tid, address
-        # Monotonic time, pid, then a parent's pid, or a mapping: start, end, offset and path.
+        # Monotonic time, then one of: the weight of later samples; a pid and its parent's; a pid
+        # and a mapping's start, end, offset and path.
         self.layout: list[list[int | str]] = []
         self._family: set[int] = set()
-        self._rings: list[mmap.mmap] = []
-        attributes = bytearray(112)
-        fields = _SOFTWARE, len(attributes), _TASK_CLOCK, PERIOD, _ADDRESS_THREAD_AND_TIME
-        struct.pack_into("IIQQQQQ", attributes, 0, *fields, 0, _OPTIONS)
-        struct.pack_into("i", attributes, 92, time.CLOCK_MONOTONIC)
+        self._mappings: dict[int, set[str]] = {}  # as read at the last spell
+        self._events = Events()
+        self._paid_until = 0
+        self._paused_at = self._resumed_at = 0
         try:
-            for cpu in sorted(os.sched_getaffinity(0)):
-                self._rings.append(_open_ring(bytes(attributes), cpu))
+            self._events.watch(0)
         except OSError as error:
-            self.close()
-            self.refusal = _explain(error)
+            self._events.close()
+            self.refusal = explain(error)
 
     def look(self, pid: int, elapsed: int) -> int:
         self._family.add(pid)
-        for moment, kind, body in sorted(_records(b"".join(map(_drain, self._rings)))):
-            if kind == _FORK:
-                child, parent = struct.unpack_from("II", body)
-                if child != parent and parent in self._family:
+        births, now = self._read(), time.monotonic_ns()
+        self._paid_until = max(self._paid_until, now - _MOST_SAVED_UP * _ONE_PART_IN)
+        self._paid_until += births * len(self._events.cpus) * _COST_OF_COPY * _ONE_PART_IN
+        credit = (now - self._paid_until) // _ONE_PART_IN
+        if self._paused_at > self._resumed_at:
+            if credit >= _SAVED_FOR_SPELL:
+                self._resume(pid)
+        elif credit < 0:
+            self._weigh_spell(now)
+            self._events.close()
+            self._paused_at = now
+        elif now > self._resumed_at + _LONGEST_WEIGHTED:
+            self._weigh_spell(now)
+        return 50 * MILLISECOND
+
+    def _read(self) -> int:
+        """Says how many threads and processes the program has started."""
+        births, starters = 0, set()
+        for moment, kind, body in self._events.read():
+            if kind == FORK:
+                child, parent, _, starter = struct.unpack_from("IIII", body)
+                if parent not in self._family:
+                    continue
+                births += 1
+                if child == parent:
+                    starters.add(starter)
+                else:
                     self._family.add(child)
                     self.layout.append([moment, child, parent])
-            elif kind == _MAPPING:
+            elif kind == MAPPING:
                 owner, _, start, size, offset = struct.unpack_from("IIqqq", body)
                 path = body[32:].partition(b"\0")[0].decode(errors="replace")
                 if owner in self._family:
@@ -76,50 +84,43 @@ class CpuSampler:
                 address, owner, tid = struct.unpack_from("qII", body)
                 if owner in self._family:
                     self.samples.extend((moment, owner, tid, address))
-        return 50 * MILLISECOND
+        for tid in starters:
+            self._events.set_apart(tid)
+        return births
+
+    def _resume(self, root: int) -> None:
+        """On the busiest threads, if there are too many for all."""
+        self._resumed_at = time.monotonic_ns()
+        known, self._mappings, threads = self._mappings, {}, []
+        for pid in family_of(root):
+            with contextlib.suppress(OSError, psutil.Error):
+                self._note_mappings(pid, known.get(pid, set()))
+                threads += psutil.Process(pid).threads()
+                self._family.add(pid)
+        threads.sort(key=lambda thread: -thread.user_time)
+        room = max(os.sysconf("SC_OPEN_MAX") - _SPARE_DESCRIPTORS, 0) // len(self._events.cpus)
+        for thread in threads[: min(room, 64)]:
+            with contextlib.suppress(OSError):  # it has ended
+                self._events.watch(thread.id)
+                self._events.set_apart(thread.id)
+
+    def _note_mappings(self, pid: int, known: set[str]) -> None:
+        lines = Path(f"/proc/{pid}/maps").read_text(errors="replace").splitlines()
+        self._mappings[pid] = {line for line in lines if line.partition(" ")[2][2:3] == "x"}
+        for line in self._mappings[pid] - known:
+            span, _, offset, _, _, *path = line.split(maxsplit=5)
+            start, end, offset_bytes = (int(word, 16) for word in (*span.split("-"), offset))
+            if end < 1 << 63:  # not the kernel's own page
+                name = path[0] if path else "//anon"
+                self.layout.append([self._resumed_at, pid, start, end, offset_bytes, name])
+
+    def _weigh_spell(self, now: int) -> None:
+        if 0 < self._paused_at < self._resumed_at < now:
+            weight = PERIOD * (now - self._paused_at) // (now - self._resumed_at)
+            self.layout += [[self._resumed_at, min(weight, 100 * SECOND)], [now, PERIOD]]
+            self._paused_at = 0
 
     def close(self) -> None:
-        self.look(-1, 0)
-        while self._rings:
-            self._rings.pop().close()
-
-
-def _open_ring(attributes: bytes, cpu: int) -> mmap.mmap:
-    libc = ctypes.CDLL(None, use_errno=True)
-    arguments = map(ctypes.c_long, (0, cpu, -1, _CLOSE_ON_EXEC))
-    descriptor = libc.syscall(ctypes.c_long(_SYSTEM_CALL), attributes, *arguments)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    try:
-        return mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES)
-    finally:
-        os.close(descriptor)
-
-
-def _drain(ring: mmap.mmap) -> bytes:
-    head, tail = struct.unpack_from("QQ", ring, _HEAD)
-    if head == tail:
-        return b""
-    start = mmap.PAGESIZE + tail % _RING_BYTES
-    data = ring[start : start + head - tail]
-    data += ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
-    struct.pack_into("Q", ring, _TAIL, head)
-    return data
-
-
-def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """Every kind that we ask for ends in its time."""
-    position = 0
-    while position + 8 <= len(data):
-        kind, _, size = struct.unpack_from("IHH", data, position)
-        body = data[position + 8 : position + size]
-        if kind in (_MAPPING, _FORK, _SAMPLE) and len(body) == size - 8:
-            yield int.from_bytes(body[-8:], "little"), kind, body
-        position += max(size, 8)
-
-
-def _explain(error: OSError) -> str:
-    setting = Path("/proc/sys/kernel/perf_event_paranoid")
-    if error.errno == errno.EACCES and setting.exists() and int(setting.read_text()) > 2:
-        return "the system forbids it (to allow it: sudo sysctl kernel.perf_event_paranoid=2)"
-    return f"the system refused perf_event_open ({error.strerror})"
+        self._read()
+        self._weigh_spell(time.monotonic_ns())
+        self._events.close()

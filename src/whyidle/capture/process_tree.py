@@ -50,7 +50,7 @@ class ProcessTree:
         began = time.thread_time_ns()
         totals = [0, 0, 0, 0]
         known, self._processes = self._processes, {}
-        for member in _family(pid):
+        for member in family_of(pid):
             with contextlib.suppress(psutil.Error, OSError):
                 process = self._processes[member] = known.get(member) or psutil.Process(member)
                 totals = [a + b for a, b in zip(totals, _usage(process), strict=True)]
@@ -81,7 +81,7 @@ class ProcessTree:
             self._strangers[image] = Stranger(process.name(), exe, elapsed)
 
 
-def _family(root: int) -> list[int]:
+def family_of(root: int) -> list[int]:
     if not _HAS_CHILDREN_FILE:
         with contextlib.suppress(psutil.Error):
             return [root, *(child.pid for child in psutil.Process(root).children(recursive=True))]

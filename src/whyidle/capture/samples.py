@@ -3,19 +3,21 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from whyidle.capture.cpu_sampler import PERIOD
+from whyidle.capture.perf_events import PERIOD
 from whyidle.capture.run_state import RunState, sample_files
 from whyidle.recording.catalog import Catalog
 from whyidle.recording.manifest import Count, Frame
 from whyidle.recording.tables import SCHEMAS, Ints
+from whyidle.units import SECOND
 
 Unsaved = Mapping[str, Sequence[Any]]
+_Weight = tuple[Count, Annotated[int, msgspec.Meta(ge=1, le=1000 * SECOND)]]  # time, weight
 _Fork = tuple[Count, int, int]  # time, child, parent
 _Mapping = tuple[Count, int, int, int, Count, str]  # time, process, start, end, offset, path
 
@@ -61,8 +63,11 @@ def cpu_samples(rows: Ints, layout: list[Any], run: RunState, catalog: Catalog) 
         return catalog.frame(Frame(path, module.function_at(module.offset_of(file_offset))))
 
     for event in layout:
-        msgspec.convert(event, _Fork if isinstance(event, list) and len(event) == 3 else _Mapping)
+        fields = len(event) if isinstance(event, list) else 0
+        msgspec.convert(event, _Weight if fields == 2 else _Fork if fields == 3 else _Mapping)
     layout = sorted(layout, key=lambda event: event[0])
+    since, weights = np.array([[0, PERIOD], *(event for event in layout if len(event) == 2)]).T
+    layout = [event for event in layout if len(event) > 2]
     known = np.searchsorted([event[0] for event in layout], rows[:, 0])
     keys = np.column_stack([known, rows[:, 1], rows[:, 3]])
     places, place_of = np.unique(keys, axis=0, return_inverse=True)
@@ -79,7 +84,8 @@ def cpu_samples(rows: Ints, layout: list[Any], run: RunState, catalog: Catalog) 
             if start <= address < end:
                 frames[place] = frame_at(path, address - start + offset)
                 break
-    frame, weight = frames[place_of.reshape(-1)], np.full(len(rows), PERIOD)
+    frame = frames[place_of.reshape(-1)]
+    weight = weights[np.searchsorted(since, rows[:, 0], "right") - 1]
     columns = np.column_stack([rows[:, 0] - run.start, rows[:, 2], frame, weight])
     return _table("cpu_samples", columns[frame >= 0]).sort("time")
 

@@ -1,0 +1,12 @@
+#include "handle_map.h"
+
+RARE void *handle_add(struct handle_map *map, const void *handle, size_t size) {
+    process_lock();
+    struct handle_node *node = handle_find(map, handle);
+    if (!node && (node = arena_take(size))) {
+        *node = (struct handle_node){handle, *handle_bucket(map, handle)};
+        *handle_bucket(map, handle) = node;
+    }
+    process_unlock();
+    return node;
+}
