@@ -94,7 +94,9 @@ def hashcat() -> Job:
     atexit.register(process.kill)
 
     def progress() -> tuple[float, int]:
-        """The key for a status is ignored until hashcat has started up."""
+        """Until hashcat has started up, the key for a status is ignored or answered late."""
+        while select.select([process.stdout], [], [], 0)[0] and process.stdout.read(1 << 16):
+            pass
         while process.poll() is None:
             process.stdin.write(b"s")
             text = b""
@@ -112,6 +114,7 @@ def hashcat() -> Job:
 
     while job(100) > 1e6:  # it is starting up
         pass
+    job(100)
     return job
 
 
