@@ -77,8 +77,9 @@ def llama() -> Job:
     model = llama_cpp.Llama(str(path), n_gpu_layers=8, n_ctx=128, verbose=False, **threads)
 
     def steps(count: int) -> None:
-        model.reset()
         for token in range(count):
+            if token % 64 == 0:
+                model.reset()
             model.eval([token])
 
     return timed(steps)

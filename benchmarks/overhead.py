@@ -2,7 +2,8 @@
 
 A group has one process for each arm. They take short turns on the same cores, in a shuffled order,
 so that they meet the same noise. A group gives one sample of each ratio, and the result is the
-geometric mean over groups with its 95% interval.
+geometric mean over groups with its 95% interval. The recorder's budget for sampling goes on growing
+between its turns, so it samples more here than it would in a run of its own.
 """
 
 import argparse
@@ -51,8 +52,8 @@ Arms = dict[str, list[str]]
 @dataclass
 class Job:
     name: str
-    # The counts of one turn. All but the last spend what the recorder saved up between turns.
-    turn: tuple[int, ...]
+    warm_up: int  # steps that spend the recorder's savings
+    turn: tuple[int, int]  # steps that warm the caches, and steps that are timed
     cores: int = 1  # for its main thread and those that it starts; with 0 it is not pinned
 
     def command(self, folder: Path) -> list[str]:
@@ -64,11 +65,11 @@ class Job:
 
 
 JOBS = [
-    Job("openmm", (30, 150)),
-    Job("llama", (1, 5), cores=4),
-    Job("hashcat", (20, 200), cores=0),
-    Job("empty", (1000, 8000)),
-    Job("pytorch", (60, 200)),
+    Job("openmm", 300, (20, 100)),
+    Job("llama", 50, (1, 4), cores=4),
+    Job("hashcat", 100, (20, 150), cores=0),
+    Job("empty", 3000, (500, 3000)),
+    Job("pytorch", 200, (4, 16)),
 ]
 
 
@@ -100,8 +101,8 @@ def take_turns(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, 
         chosen = random.sample(cores, job.cores + 1)
         for worker in group.values():
             worker.pin(chosen)
-    for worker in group.values():  # the recorder has saved up all that it can
-        worker.ask(3 * job.turn[0])
+    for worker in group.values():
+        worker.ask(job.warm_up)
         worker.answer()
     times, end = defaultdict(list), time.monotonic() + seconds
     while time.monotonic() < end:
@@ -136,7 +137,7 @@ def bytes_a_launch(job: Job, folder: Path, recorded: list[str]) -> float:
     """Also fills every cache."""
     with contextlib.ExitStack() as stack:
         worker = start(recorded, folder, stack)
-        worker.ask(*job.turn * 8)
+        worker.ask(10 * job.warm_up)
         worker.answer()
         worker.finish()
     (path,) = folder.glob("*.whyidle")
@@ -164,6 +165,7 @@ def main() -> None:
     for job in (job for job in JOBS if job.name in options.jobs):
         with tempfile.TemporaryDirectory() as name:
             os.environ["TMPDIR"] = name  # for the spools of the workers, which are killed
+            os.environ["PYTHONHASHSEED"] = "0"
             folder = Path(name)
             cheap, costly = arms_of(job, folder, options.peer)
             cheap |= {"plain again": cheap["plain"]} if options.control else {}

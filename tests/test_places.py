@@ -140,10 +140,10 @@ def test_a_program_that_keeps_starting_threads_is_sampled_in_spells(bench):
         pytest.skip(refusal)
     samples = recording.tables["cpu_samples"]
     spells = samples.filter(samples["weight"] > PERIOD)
-    assert samples["time"].diff().max() > 1e9
-    assert len(spells) > 0
+    assert len(spells) > len(samples) / 2
     assert recording.manifest.frames[spells["frame"].mode()[0]].function == "work"
-    assert samples["weight"].sum() == pytest.approx(0.8 * samples["time"].max(), rel=0.4)
+    usage = recording.tables["usage"].row(-1, named=True)
+    assert samples["weight"].sum() == pytest.approx(usage["cpu"] - usage["system_cpu"], rel=0.5)
 
 
 def test_forbidden_sampling_is_said(bench):

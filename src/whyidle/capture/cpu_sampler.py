@@ -13,13 +13,14 @@ from pathlib import Path
 
 import psutil
 
-from whyidle.capture.perf_events import FORK, MAPPING, PERIOD, Events, explain
+from whyidle.capture.perf_events import EXIT, FORK, MAPPING, PERIOD, Events, explain
 from whyidle.capture.process_tree import family_of
 from whyidle.units import MICROSECOND, MILLISECOND, SECOND
 
 _COST_OF_COPY = 3 * MICROSECOND
 _ONE_PART_IN = 400
-_MOST_SAVED_UP, _SAVED_FOR_SPELL = 20 * MILLISECOND, 4 * MILLISECOND
+# In threads. Those that have ended are counted, so that a pool that stays costs no samples.
+_MOST_SAVED_UP, _SAVED_FOR_SPELL = 128, 64
 _LONGEST_WEIGHTED = SECOND
 _SPARE_DESCRIPTORS = 256
 
@@ -36,7 +37,7 @@ class CpuSampler:
         self._family: set[int] = set()
         self._mappings: dict[int, set[str]] = {}  # as read at the last spell
         self._events = Events()
-        self._paid_until = 0
+        self._paid_until = -(2**62)
         self._paused_at = self._resumed_at = 0
         try:
             self._events.watch(0)
@@ -46,10 +47,10 @@ class CpuSampler:
 
     def look(self, pid: int, elapsed: int) -> int:
         self._family.add(pid)
-        births, now = self._read(), time.monotonic_ns()
-        self._paid_until = max(self._paid_until, now - _MOST_SAVED_UP * _ONE_PART_IN)
-        self._paid_until += births * len(self._events.cpus) * _COST_OF_COPY * _ONE_PART_IN
-        credit = (now - self._paid_until) // _ONE_PART_IN
+        ended, now = self._read(), time.monotonic_ns()
+        price = len(self._events.cpus) * _COST_OF_COPY * _ONE_PART_IN
+        self._paid_until = max(self._paid_until, now - _MOST_SAVED_UP * price) + ended * price
+        credit = (now - self._paid_until) // price
         if self._paused_at > self._resumed_at:
             if credit >= _SAVED_FOR_SPELL:
                 self._resume(pid)
@@ -62,19 +63,20 @@ class CpuSampler:
         return 50 * MILLISECOND
 
     def _read(self) -> int:
-        """Says how many threads and processes the program has started."""
-        births, starters = 0, set()
+        """Says how many threads and processes of the program have ended."""
+        ended, starters = 0, set()
         for moment, kind, body in self._events.read():
             if kind == FORK:
                 child, parent, _, starter = struct.unpack_from("IIII", body)
                 if parent not in self._family:
                     continue
-                births += 1
                 if child == parent:
                     starters.add(starter)
                 else:
                     self._family.add(child)
                     self.layout.append([moment, child, parent])
+            elif kind == EXIT:
+                ended += struct.unpack_from("I", body)[0] in self._family
             elif kind == MAPPING:
                 owner, _, start, size, offset = struct.unpack_from("IIqqq", body)
                 path = body[32:].partition(b"\0")[0].decode(errors="replace")
@@ -86,7 +88,7 @@ class CpuSampler:
                     self.samples.extend((moment, owner, tid, address))
         for tid in starters:
             self._events.set_apart(tid)
-        return births
+        return ended
 
     def _resume(self, root: int) -> None:
         """On the busiest threads, if there are too many for all."""

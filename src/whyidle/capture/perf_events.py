@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 PERIOD = 9_973_000  # nanoseconds of CPU time; not a round figure, so no loop keeps in step
-MAPPING, FORK, SAMPLE = 1, 7, 9
+MAPPING, EXIT, FORK, SAMPLE = 1, 4, 7, 9
 
 _SYSTEM_CALL = 298 if platform.machine() == "x86_64" else 241
 _SOFTWARE, _TASK_CLOCK, _NOTHING, _CLOSE_ON_EXEC = 1, 1, 9, 8
@@ -116,7 +116,7 @@ def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
     while position + 8 <= len(data):
         kind, _, size = struct.unpack_from("IHH", data, position)
         body = data[position + 8 : position + size]
-        if kind in (MAPPING, FORK, SAMPLE) and len(body) == size - 8:
+        if kind in (MAPPING, EXIT, FORK, SAMPLE) and len(body) == size - 8:
             yield int.from_bytes(body[-8:], "little"), kind, body
         position += max(size, 8)
 
