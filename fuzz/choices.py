@@ -1,7 +1,5 @@
 """Turns a fuzzer's bytes into changes to structured data. The same bytes make the same changes."""
 
-import copy
-
 import polars as pl
 
 NUMBERS = [0, 1, -1, 2, -2, 255, 1000, 10**6, 10**9, 10**13, 10**17, -(10**17), 2**15 - 1]
@@ -35,11 +33,12 @@ class Choices:
 
 def changed_tree(tree, choices):
     """A copy of JSON-like data, with one value changed, dropped or repeated."""
-    root = [copy.deepcopy(tree)]
+    root = [tree]
     holder, key = root, 0
     while isinstance(inner := holder[key], dict | list) and inner:
         if holder is not root and not choices.below(5):
             break
+        holder[key] = inner = inner.copy()
         holder, key = (
             inner,
             choices.one_of(list(inner) if isinstance(inner, dict) else range(len(inner))),

@@ -2,6 +2,7 @@
 
 Each place that raises is shown once and its input saved, and the fuzzing goes on."""
 
+import functools
 import gc
 import importlib
 import inspect
@@ -19,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import targets
 
 import whyidle
+from whyidle.recording import archive, symbols
 
 _OPTIONS = ["-timeout=10", "-rss_limit_mb=3000", "-len_control=0", "-print_final_stats=1"]
 
@@ -30,6 +32,7 @@ def main() -> None:
     _sow(folder / "corpus", name)
     target(b"")  # loads the seeds, which may take longer than an input may
     _instrument(with_thrift=name == "recording_bytes")
+    _remember_unchanged_parts()
     warnings.simplefilter("error", RuntimeWarning)  # a user would see it beside the report
 
     def one_input(data: bytes) -> None:
@@ -65,6 +68,12 @@ def _instrument(with_thrift: bool) -> None:
         )
         if owner.startswith(("whyidle.", "tomllib.")) and not is_costly:
             atheris.instrument_func(function)
+
+
+def _remember_unchanged_parts() -> None:
+    """Most of an input is its seed's: the other tables, and the libraries that a spool names."""
+    for module, name in ((archive, "checked_rows"), (archive, "read_table"), (symbols, "Module")):
+        setattr(module, name, functools.lru_cache(512)(getattr(module, name)))
 
 
 def _sow(corpus: Path, name: str) -> None:

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import tomllib
 import zipfile
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -19,6 +20,7 @@ from random_runs import random_run
 from spool_seeds import spool_seeds
 from support import TESTS
 
+from whyidle.capture.recovery import open_recording
 from whyidle.cli import report, table
 from whyidle.errors import UserError
 from whyidle.fixes.fix_file import load_fix
@@ -31,28 +33,29 @@ from whyidle.recording.tables import SCHEMAS, Recording
 
 RECORDINGS, WORK = TESTS / "recordings", TESTS.parent / "build" / "fuzz"
 _LARGEST_SEED = 50_000
+_ONE_REPORT_IN = 8  # the others stop after the reader, which is far quicker
 
 
 def recording(data):
-    """The manifest's values and the tables' cells. Changes that the checks refuse are mostly
-    taken back, so that the rest reach the analysis together."""
+    """The manifest's values and the tables' cells. For a report, changes that the checks refuse
+    are taken back, so that the rest reach the analysis together."""
     choices = Choices(data)
-    seed = choices.one_of(_recordings())
-    parts = {"manifest": json.loads(seed["manifest.json"])}
-    parts |= {n: pl.read_parquet(seed[f"{n}.parquet"]) for n in SCHEMAS if f"{n}.parquet" in seed}
-    how_shown, keeps_all = Choices(choices.take(4)), choices.below(8) == 1
-    for _ in range(1 + choices.below(2 if keeps_all else 32)):
+    index = choices.below(len(_recordings()))
+    parts = seed = _parts(index)
+    how_shown, is_reported = Choices(choices.take(4)), _is_reported(data)
+    for _ in range(1 + choices.below(16 if is_reported else 2)):
         name = choices.one_of(["manifest"] * 15 + ["calls"] * 8 + ["timings", *parts])
         change = changed_tree if name == "manifest" else changed_table
         changed = parts | {name: change(parts[name], choices)}
-        parts = changed if keeps_all or _is_accepted(changed, name) else parts
-    members = {"manifest.json": json.dumps(parts.pop("manifest")).encode()}
+        parts = changed if not is_reported or _is_accepted(changed, name) else parts
+    members = _recordings()[index] | {"manifest.json": json.dumps(parts["manifest"]).encode()}
     for name, rows in parts.items():
-        rows.write_parquet(file := io.BytesIO())
-        members[f"{name}.parquet"] = file.getvalue()
+        if name != "manifest" and rows is not seed[name]:
+            rows.write_parquet(file := io.BytesIO())
+            members[f"{name}.parquet"] = file.getvalue()
     with _folder() as folder:
         (folder / "run").write_bytes(_zipped(members))
-        _report(folder / "run", how_shown)
+        _open(folder / "run", data, how_shown)
 
 
 def _is_accepted(parts, name):
@@ -80,7 +83,7 @@ def recording_bytes(data):
         content = changed_bytes(content, choices, choices.one_of([0, max(len(content) - 1000, 0)]))
     with _folder() as folder:
         (folder / "run").write_bytes(_zipped(members | {name: content}) if name else content)
-        _report(folder / "run", choices)
+        _open(folder / "run", data, choices)
 
 
 def spool(data):
@@ -103,7 +106,7 @@ def spool(data):
         for name, content in files.items():
             if name.strip(".") and not {"/", "\0"} & set(name):
                 (folder / name).write_bytes(content)
-        _report(folder, choices)
+        _open(folder, data, choices)
 
 
 def fix(data):
@@ -138,6 +141,19 @@ def result(data):
 
 
 TARGETS = {f.__name__: f for f in (recording, recording_bytes, spool, fix, fix_values, result)}
+
+
+def _is_reported(data):
+    """By a checksum: the fuzzer would steer any one byte towards the slow reports."""
+    return zlib.crc32(data) % _ONE_REPORT_IN == 0
+
+
+def _open(path, data, choices):
+    if _is_reported(data):
+        _report(path, choices)
+    else:
+        with contextlib.suppress(UserError):
+            open_recording(path)
 
 
 def _report(path, choices):
@@ -191,6 +207,13 @@ def _recordings():
         archive.save(random_run(seed), file := io.BytesIO())
         files.append(file)
     return [_members(file) for file in files]
+
+
+@functools.cache
+def _parts(index):
+    seed = _recordings()[index]
+    tables = {n: pl.read_parquet(seed[f"{n}.parquet"]) for n in SCHEMAS if f"{n}.parquet" in seed}
+    return {"manifest": json.loads(seed["manifest.json"]), **tables}
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Makes sure that every index and time in a loaded recording can be trusted."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
@@ -97,6 +98,6 @@ def _check_folded(manifest: Manifest) -> None:
 
 
 def _within(what: str, values: Iterable[int], low: int, limit: int) -> None:
-    series = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.Int64)
-    if not series.is_between(low, limit, closed="left").all():
+    edges: Iterable[Any] = (values.min(), values.max()) if isinstance(values, pl.Series) else values
+    if any(value is not None and not low <= value < limit for value in edges):
         raise DamageError(f"{what} is out of range")
