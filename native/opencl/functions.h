@@ -87,7 +87,9 @@
     X(clEnqueueBarrierWithWaitList, "marker", 12)                                                  \
     X(clEnqueueWaitForEvents, "marker", 10)
 
-#define ONLY_FOR_REMEDIES(X) X(clSetMemObjectDestructorCallback, 11) X(clGetProgramBuildInfo, 10)
+#define ONLY_FOR_REMEDIES(X)                                                                       \
+    X(clSetMemObjectDestructorCallback, 11)                                                        \
+    X(clGetProgramBuildInfo, 10) X(clRetainProgram, 10) X(clSetCommandQueueProperty, 10)
 
 enum {
     OP_DRIVER_START = FIRST_FUNCTION_OP,
