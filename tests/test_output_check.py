@@ -34,6 +34,11 @@ def test_a_read_that_was_never_seen_to_end_is_owned_up_to(bench):
     assert stream_of(bench, 100, 0).is_whole
 
 
+def test_a_read_that_failed_is_not_taken_for_zeros(bench):
+    stream = stream_of(bench.use("pocl"), 0, scenario="failed_read")
+    assert (stream.length, stream.is_whole) == (0, False)
+
+
 def reads(*marks, largest=100):
     return {(1, 0): Stream(100 * len(marks), largest, True, (marks[-1], 0), marks)}
 

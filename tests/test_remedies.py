@@ -8,6 +8,7 @@ from support import GPU, rules
 
 SAFE = '{ name = "flush-before-waits" }, { name = "sleeping-waits" }'
 REUSE = '{ name = "reuse-buffers" }'
+REUSE_PROGRAMS = '{ name = "reuse-programs" }'
 
 
 def apply(bench, remedies, *words, code=0):
@@ -44,10 +45,18 @@ def test_the_pool_does_not_block_in_a_callback(bench, driver, call):
 
 @pytest.mark.parametrize("settings", [{}, {"icd2": 1}])
 def test_buffers_and_programs_are_made_once(bench, settings):
-    both = REUSE + ', { name = "reuse-programs" }'
+    both = f"{REUSE}, {REUSE_PROGRAMS}"
     apply(bench.use("test", **settings), both, "tunable:sleeps_and_churns", 1)
     truth = bench.driver_truth()
     assert (truth["allocations"], truth["builds"], truth["launches"]) == (2, 1, 12)
+
+
+@pytest.mark.parametrize(
+    "way", range(5), ids=["unmapped", "mapped", "out-of-order", "semaphores", "queue-from-event"]
+)
+def test_a_buffer_is_not_reused_where_the_pool_has_lost_sight(bench, way):
+    apply(bench, REUSE, "remedied:allocates_twice", way)
+    assert bench.driver_truth()["allocations"] == (3 if way else 2)
 
 
 def test_kept_buffers_are_given_back_when_memory_runs_out(bench):
@@ -58,9 +67,34 @@ def test_kept_buffers_are_given_back_when_memory_runs_out(bench):
 @pytest.mark.parametrize("driver", ["pocl", GPU])
 def test_a_program_is_reused_only_if_nothing_differs(bench, driver):
     bench.use(driver).env["CUDA_CACHE_DISABLE"] = "1"  # NVIDIA's own cache overlooks headers
-    printed = apply(bench, '{ name = "reuse-programs" }', "remedied:builds")
+    printed = apply(bench, REUSE_PROGRAMS, "remedied:builds")
     values = [f"{value} (state 0)" for value in (1, 1, 2, 3, 4)]
     assert printed.splitlines() == [*values, "error -11, with its log"]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "builds"),
+    [
+        ("// shall be included\n#define A", "", 2),
+        ('#/* a */ /**/include "a"', "", 3),
+        ('#\\\ninc\\\r\nlude "a"', "", 3),
+        ('%:include "a"', "", 3),
+        ('??=include "a"', "", 3),
+        ('#import "a"', "", 3),
+        ('#if __has_include("a")', "", 3),
+        ("// nothing", "-imacros a", 3),
+    ],
+)
+def test_every_way_to_include_a_file_is_built_anew(bench, source, options, builds):
+    apply(bench, REUSE_PROGRAMS, "remedied:builds_twice", source, options)
+    assert bench.driver_truth()["builds"] == builds
+
+
+@pytest.mark.parametrize("driver", ["pocl", GPU])
+def test_a_reused_program_refuses_and_compiles_as_its_own_would(bench, driver):
+    plain = bench.use(driver).plain("remedied:build_answers").stdout
+    assert plain.split()[:3] == ["-30"] * 3
+    assert apply(bench, REUSE_PROGRAMS, "remedied:build_answers") == plain
 
 
 @pytest.mark.parametrize("driver", ["pocl", GPU])
@@ -84,6 +118,26 @@ def test_devices_and_their_platforms_are_hidden(bench, choice, shown):
     lines = apply(bench, f'{{ name = "device", {choice} }}', "remedied:devices").splitlines()
     expected = ["1 platforms", *(f"listed {name}" for name in shown), f"default {shown[0]}"]
     assert [line[: len(start)] for line, start in zip(lines, expected, strict=True)] == expected
+
+
+@pytest.mark.parametrize(("hidden", "default"), [(1, "Test GPU"), (2, "Test CPU")])
+def test_the_default_device_stays_unless_it_is_hidden(bench, hidden, default):
+    bench.use("test", devices="cig", default=2)
+    remedy = f'{{ name = "device", index = {hidden}, hide = true }}'
+    assert apply(bench, remedy, "remedied:devices").endswith(f"default {default}\n")
+
+
+def test_a_queue_that_is_gone_is_not_flushed(bench):
+    apply(bench.use("test", forgets_queues=1), SAFE, "remedied:wait_after_the_queue_went")
+
+
+def test_a_refused_read_leaves_nothing_in_its_queue(bench):
+    apply(bench.use("pocl"), SAFE, "remedied:refused_read")
+
+
+def test_a_map_is_flushed_before_a_wait_elsewhere(bench):
+    assert bench.use("test", holds=1).plain("remedied:map_and_wait_elsewhere").stdout == "state 3\n"
+    assert apply(bench, SAFE, "remedied:map_and_wait_elsewhere") == "state 0\n"
 
 
 @pytest.mark.parametrize("driver", ["test", GPU])

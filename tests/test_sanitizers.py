@@ -110,6 +110,11 @@ def test_opencl(sanitized, mode):
     check_opencl(sanitized, "crowd", MODES[mode])
 
 
+def test_no_lock_is_held_where_a_callback_may_run(sanitized):
+    driver = {"TEST_DRIVER_CALLBACK_THREAD": "0", "TEST_DRIVER_FORGETS_QUEUES": "1"}
+    check_opencl(sanitized, "callbacks_that_meet", WITH_REMEDIES | driver)
+
+
 @pytest.mark.parametrize("sanitizing_builder", ["address,undefined"], indirect=True)
 def test_every_command_on_a_real_driver(sanitized):
     """Not for threads: PoCL is not built with the sanitizer, which would miss its atomics."""

@@ -17,7 +17,7 @@ struct copy {
     size_t size;
     cl_event done;
     unsigned askers; /* it stays in the list while the driver is asked about it */
-    bool is_hashed;
+    bool is_over;
     char bytes[];
 };
 
@@ -38,19 +38,19 @@ static void configure(const struct setting *setting) {
 
 static bool is_next_of_its_site(const struct copy *copy) {
     const struct copy *first = copies;
-    while (first && (first->site != copy->site || first->is_hashed))
+    while (first && (first->site != copy->site || first->is_over))
         first = first->next;
     return first == copy;
 }
 
 /* Lets go of the lock meanwhile. */
-static bool has_arrived(struct copy *copy) {
+static cl_int state_of(struct copy *copy) {
     copy->askers++;
     pthread_mutex_unlock(&lock);
     cl_int state = event_state(BELOW(copy->done), copy->done);
     pthread_mutex_lock(&lock);
     copy->askers--;
-    return state <= CL_COMPLETE;
+    return state;
 }
 
 static void remove_from_list(const struct copy *copy) {
@@ -65,13 +65,14 @@ static void hash_finished_copies(void) {
     struct copy *spent = NULL;
     pthread_mutex_lock(&lock);
     for (struct copy *copy = copies, *next; copy; copy = next) {
-        if (is_next_of_its_site(copy) && has_arrived(copy) && !copy->is_hashed) {
+        cl_int state = is_next_of_its_site(copy) ? state_of(copy) : CL_QUEUED;
+        if (state == CL_COMPLETE && !copy->is_over) { /* one that failed stays owed */
             digests_add(copy->site, copy->bytes, copy->size);
             digests_owe(copy->site, -1);
-            copy->is_hashed = true;
         }
+        copy->is_over |= state <= CL_COMPLETE;
         next = copy->next;
-        if (copy->is_hashed && !copy->askers) {
+        if (copy->is_over && !copy->askers) {
             remove_from_list(copy);
             copy->next = spent;
             spent = copy;

@@ -16,8 +16,8 @@ struct buffer {
 
 void pool_add_queue(const cl_icd_dispatch *table, cl_context context, cl_device_id device,
                     cl_command_queue queue);
-/* Before the queue's last release. */
-void pool_remove_queue(cl_context context, cl_command_queue queue);
+/* Before the queue's last release. True if the pool will make that release. */
+bool pool_remove_queue(cl_context context, cl_command_queue queue);
 /* For a context whose commands can no longer be awaited or seen. NULL stands for all. */
 void pool_close(cl_context context);
 

@@ -36,24 +36,48 @@ static bool is_shown(cl_platform_id platform, cl_device_id device, int index) {
     return is_chosen || !any_chooses;
 }
 
+struct devices {
+    cl_device_id each[MAX_DEVICES];
+    cl_uint count;
+};
+
+static cl_int list_as_driver_does(cl_platform_id platform, cl_device_type type,
+                                  struct devices *list) {
+    cl_int status =
+        BELOW(platform)->clGetDeviceIDs(platform, type, MAX_DEVICES, list->each, &list->count);
+    list->count = status ? 0 : list->count < MAX_DEVICES ? list->count : MAX_DEVICES;
+    return status;
+}
+
+static struct devices only_shown(cl_platform_id platform, const struct devices *list,
+                                 const struct devices *all) {
+    struct devices shown = {.count = 0};
+    for (cl_uint i = 0; i < list->count; i++) {
+        cl_uint index = 0;
+        while (index < all->count && all->each[index] != list->each[i])
+            index++;
+        if (is_shown(platform, list->each[i], (int)index))
+            shown.each[shown.count++] = list->each[i];
+    }
+    return shown;
+}
+
 static cl_int list_devices(cl_platform_id platform, cl_device_type type, cl_uint room,
                            cl_device_id *found, cl_uint *count_out) {
-    const cl_icd_dispatch *below = BELOW(platform);
-    cl_device_id all[MAX_DEVICES];
-    cl_uint total = 0, count = 0;
-    if (!type || (found ? !room : !count_out) ||
-        below->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, all, &total))
-        return below->clGetDeviceIDs(platform, type, room, found, count_out);
-    for (cl_uint i = 0; i < total && i < MAX_DEVICES; i++) {
-        cl_device_type own = 0;
-        below->clGetDeviceInfo(all[i], CL_DEVICE_TYPE, sizeof own, &own, NULL);
-        own = count ? own & ~(cl_device_type)CL_DEVICE_TYPE_DEFAULT : own | CL_DEVICE_TYPE_DEFAULT;
-        if (own & type && is_shown(platform, all[i], (int)i) && count++ < room && found)
-            found[count - 1] = all[i];
+    struct devices all, of_type;
+    if ((found ? !room : !count_out) || list_as_driver_does(platform, type, &of_type) ||
+        list_as_driver_does(platform, CL_DEVICE_TYPE_ALL, &all))
+        return BELOW(platform)->clGetDeviceIDs(platform, type, room, found, count_out);
+    struct devices shown = only_shown(platform, &of_type, &all);
+    if (!shown.count && type & CL_DEVICE_TYPE_DEFAULT) { /* a platform must have one */
+        shown = only_shown(platform, &all, &all);
+        shown.count = !!shown.count;
     }
+    for (cl_uint i = 0; found && i < shown.count && i < room; i++)
+        found[i] = shown.each[i];
     if (count_out)
-        *count_out = count;
-    return count ? CL_SUCCESS : CL_DEVICE_NOT_FOUND;
+        *count_out = shown.count;
+    return shown.count ? CL_SUCCESS : CL_DEVICE_NOT_FOUND;
 }
 
 bool devices_are_chosen(void) { return choice_count; }

@@ -3,10 +3,11 @@
 
 #include "core/support.h"
 #include "enqueues.h"
+#include "loans.h"
 #include "remedy.h"
 
-/* Recursive, because a flush may run the program's callbacks. */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct loan *loans;
 static _Atomic(cl_command_queue) unflushed[32];
 
 static void note_command(cl_command_queue queue) {
@@ -18,16 +19,27 @@ static void note_command(cl_command_queue queue) {
     }
 }
 
-/* Where another thread is at it, to wait for that one could be to wait for our own callback. */
-static void flush_all(void) {
-    if (pthread_mutex_trylock(&lock))
-        return;
-    for (size_t i = 0; i < COUNT(unflushed); i++) {
-        cl_command_queue queue = PEEK(unflushed[i]) ? atomic_exchange(&unflushed[i], NULL) : NULL;
-        if (queue)
-            BELOW(queue)->clFlush(queue);
-    }
+static void flush_place(size_t place) {
+    struct loan loan;
+    pthread_mutex_lock(&lock);
+    cl_command_queue queue = atomic_exchange(&unflushed[place], NULL);
+    if (queue)
+        loan_begin(&loans, &loan, queue);
     pthread_mutex_unlock(&lock);
+    if (!queue)
+        return;
+    BELOW(queue)->clFlush(queue);
+    pthread_mutex_lock(&lock);
+    loan_end(&loans, &loan);
+    pthread_mutex_unlock(&lock);
+    while (loan.releases--)
+        BELOW(queue)->clReleaseCommandQueue(queue);
+}
+
+static void flush_all(void) {
+    for (size_t i = 0; i < COUNT(unflushed); i++)
+        if (PEEK(unflushed[i]))
+            flush_place(i);
 }
 
 /* A release flushes by itself, and may be the last. */
@@ -36,8 +48,9 @@ static cl_int release_queue(cl_command_queue queue) {
     for (size_t i = 0; i < COUNT(unflushed); i++)
         if (unflushed[i] == queue)
             unflushed[i] = NULL;
+    bool is_borrowed = loan_takes_releases(loans, queue, 1);
     pthread_mutex_unlock(&lock);
-    return BELOW(queue)->clReleaseCommandQueue(queue);
+    return is_borrowed ? CL_SUCCESS : BELOW(queue)->clReleaseCommandQueue(queue);
 }
 
 static cl_int finish(cl_command_queue queue) {
@@ -66,14 +79,18 @@ ENQUEUES(X)
     static void *on_##name(cl_command_queue queue, LIST parameters, WAITS, cl_int *status) {       \
         if (blocks)                                                                                \
             flush_all();                                                                           \
-        return BELOW(queue)->name(queue, LIST arguments, ALL_WAITS, status);                       \
+        void *mapped = BELOW(queue)->name(queue, LIST arguments, ALL_WAITS, status);               \
+        if (mapped && !blocks)                                                                     \
+            note_command(queue);                                                                   \
+        return mapped;                                                                             \
     }
 MAPS(X)
 #undef X
 
 /* The commands are the parent's to flush. */
 static void forget_after_fork(void) {
-    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutex_init(&lock, NULL);
+    loans = NULL;
     for (size_t i = 0; i < COUNT(unflushed); i++)
         unflushed[i] = NULL;
 }

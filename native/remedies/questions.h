@@ -41,12 +41,13 @@ static inline cl_int event_state(const cl_icd_dispatch *table, cl_event event) {
     return state;
 }
 
+/* An event may outlive its queue, but not while its command is in there. */
 static inline void flush_queues_of(const cl_icd_dispatch *table, cl_uint count,
                                    const cl_event *events) {
     for (cl_uint i = 0; events && i < count; i++) {
         cl_command_queue queue = NULL;
         table->clGetEventInfo(events[i], CL_EVENT_COMMAND_QUEUE, sizeof queue, &queue, NULL);
-        if (queue)
+        if (queue && event_state(table, events[i]) == CL_QUEUED)
             table->clFlush(queue);
     }
 }

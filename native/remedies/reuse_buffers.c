@@ -11,7 +11,7 @@
  */
 struct held {
     struct handle_node node;
-    atomic_uint references;
+    atomic_uint references, maps;
     atomic_bool is_reusable;
     struct buffer buffer;
 };
@@ -23,6 +23,7 @@ static void hold(const void *handle, struct buffer buffer, bool is_reusable) {
     if (held) {
         held->buffer = buffer;
         held->is_reusable = is_reusable;
+        held->maps = 0;
         held->references = 1;
         pool_bytes_in_use += buffer.size;
     }
@@ -65,7 +66,7 @@ static cl_int release_buffer(cl_mem memory) {
     if (held && !--held->references) {
         struct buffer buffer = held->buffer;
         pool_bytes_in_use -= buffer.size;
-        if (held->is_reusable && pool_keep(&buffer))
+        if (held->is_reusable && !held->maps && pool_keep(&buffer))
             return CL_SUCCESS;
     }
     return BELOW(memory)->clReleaseMemObject(memory);
@@ -126,18 +127,34 @@ static cl_command_queue create_queue_with(cl_context context, cl_device_id devic
         BELOW(context)->clCreateCommandQueueWithProperties(context, device, list, status));
 }
 
+static void close_pool_of(cl_command_queue queue) {
+    cl_context context = NULL;
+    BELOW(queue)->clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL);
+    pool_close(context);
+}
+
+/* An event can give the program a queue that it had let go of. */
 static cl_int retain_queue(cl_command_queue queue) {
     struct held *held = find(queue);
     if (held)
         held->references++;
+    else
+        close_pool_of(queue);
     return BELOW(queue)->clRetainCommandQueue(queue);
 }
 
 static cl_int release_queue(cl_command_queue queue) {
     struct held *held = find(queue);
-    if (held && !--held->references)
-        pool_remove_queue(held->buffer.context, queue);
+    if (held && !--held->references && pool_remove_queue(held->buffer.context, queue))
+        return CL_SUCCESS;
     return BELOW(queue)->clReleaseCommandQueue(queue);
+}
+
+static cl_int change_queue(cl_command_queue queue, cl_command_queue_properties flags, cl_bool on,
+                           cl_command_queue_properties *old) {
+    if (on && flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        close_pool_of(queue);
+    return BELOW(queue)->clSetCommandQueueProperty(queue, flags, on, old);
 }
 
 /* With a user event about, a barrier of ours might never be passed. */
@@ -146,10 +163,11 @@ static cl_event create_user_event(cl_context context, cl_int *status) {
     return BELOW(context)->clCreateUserEvent(context, status);
 }
 
-/* Queues and command buffers from an extension bypass the table. */
+/* Queues and command buffers from an extension bypass the table, and a semaphore can hold a
+ * queue up as a user event does. */
 static void *find_extension(cl_platform_id platform, const char *name) {
     void *address = BELOW(platform)->clGetExtensionFunctionAddressForPlatform(platform, name);
-    if (address && name && !strncmp(name, "clCreateCommand", strlen("clCreateCommand")))
+    if (address && name && (strstr(name, "clCreateCommand") || strstr(name, "clCreateSemaphore")))
         pool_close(NULL);
     return address;
 }
@@ -166,6 +184,32 @@ static void *find_extension(cl_platform_id platform, const char *name) {
 ENQUEUES(X)
 #undef X
 
+/* A buffer that is freed while mapped would stay so for its next holder. */
+static void count_maps(cl_mem memory, int change) {
+    struct held *held = find(memory);
+    if (held)
+        held->maps += (unsigned)change;
+}
+
+#define X(name, its_kernel, blocks, parameters, arguments)                                         \
+    static void *on_##name(cl_command_queue queue, LIST parameters, WAITS, cl_int *status) {       \
+        ENSURE_STATUS(status);                                                                     \
+        void *mapped;                                                                              \
+        do                                                                                         \
+            mapped = BELOW(queue)->name(queue, LIST arguments, ALL_WAITS, status);                 \
+        while (*status == CL_MEM_OBJECT_ALLOCATION_FAILURE && pool_empty());                       \
+        count_maps(memory, *status == CL_SUCCESS);                                                 \
+        return mapped;                                                                             \
+    }
+MAPS(X)
+#undef X
+
+static cl_int unmap(cl_command_queue queue, cl_mem memory, void *mapped, WAITS) {
+    cl_int status = on_clEnqueueUnmapMemObject(queue, memory, mapped, ALL_WAITS);
+    count_maps(memory, -(status == CL_SUCCESS));
+    return status;
+}
+
 static void configure(const struct setting *setting) {
     (void)setting;
     pthread_atfork(NULL, NULL, pool_forget_after_fork);
@@ -173,6 +217,8 @@ static void configure(const struct setting *setting) {
 
 static void cover(cl_icd_dispatch *table) {
     ENQUEUES(COVER_ENQUEUE)
+    MAPS(COVER_ENQUEUE)
+    COVER(clEnqueueUnmapMemObject, unmap);
     COVER(clCreateBuffer, create_buffer);
     COVER(clRetainMemObject, retain_buffer);
     COVER(clReleaseMemObject, release_buffer);
@@ -184,6 +230,7 @@ static void cover(cl_icd_dispatch *table) {
     COVER(clCreateCommandQueueWithProperties, create_queue_with);
     COVER(clRetainCommandQueue, retain_queue);
     COVER(clReleaseCommandQueue, release_queue);
+    COVER(clSetCommandQueueProperty, change_queue);
     COVER(clCreateUserEvent, create_user_event);
     COVER(clGetExtensionFunctionAddressForPlatform, find_extension);
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "core/handle_map.h"
+#include "includes.h"
+#include "loans.h"
 #include "remedy.h"
 
 struct build {
@@ -13,18 +15,25 @@ struct build {
     cl_program twin;
 };
 
+/* A program that was made from source. One from a binary may give a source too. */
 struct stand_in {
     struct handle_node node;
+    atomic_uint references; /* the driver's count may be stale */
     _Atomic(cl_program) twin;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct loan *loans;
 static struct build builds[64];
 static unsigned build_count;
 static struct handle_map stand_ins;
 
+/* For one that is not in `builds`, or no longer. */
 static void forget(struct build *build) {
-    if (build->twin)
+    pthread_mutex_lock(&lock);
+    bool releases = build->twin && !loan_takes_releases(loans, build->twin, 1);
+    pthread_mutex_unlock(&lock);
+    if (releases)
         BELOW(build->twin)->clReleaseProgram(build->twin);
     free(build->source);
     free(build->options);
@@ -40,29 +49,42 @@ static bool describe(struct build *build, cl_program program, const char *option
          ask(program, CL_PROGRAM_DEVICES, sizeof build->device, &build->device, NULL)) ||
         ask(program, CL_PROGRAM_SOURCE, 0, NULL, &size) || size < 2 ||
         !(build->source = calloc(1, size + 1)) || !(build->options = strdup(options)) ||
-        ask(program, CL_PROGRAM_SOURCE, size, build->source, NULL) || strstr(options, "-include"))
+        ask(program, CL_PROGRAM_SOURCE, size, build->source, NULL))
         return false;
-    for (const char *mark = build->source; (mark = strchr(mark, '#'));) {
-        mark += 1 + strspn(mark + 1, " \t");
-        if (!strncmp(mark, "include", strlen("include")))
-            return false;
+    return !may_include_files(build->source, options);
+}
+
+/* They would keep a context alive that the program is done with. */
+static void forget_other_contexts(const struct build *wanted) {
+    for (struct build *build = builds; build < builds + COUNT(builds); build++) {
+        struct build other = {0};
+        pthread_mutex_lock(&lock);
+        if (build->device == wanted->device && build->context != wanted->context)
+            other = *build, *build = (struct build){0};
+        pthread_mutex_unlock(&lock);
+        forget(&other);
     }
-    return true;
 }
 
 /* Both return a reference for the caller. */
 static cl_program find_twin(const struct build *wanted) {
-    cl_program twin = NULL;
+    struct loan loan = {0};
+    forget_other_contexts(wanted);
     pthread_mutex_lock(&lock);
-    for (struct build *build = builds; build < builds + COUNT(builds) && !twin; build++) {
-        if (build->device != wanted->device)
-            continue;
-        if (build->context != wanted->context)
-            forget(build); /* or it would keep a context alive that the program is done with */
-        else if (!strcmp(build->source, wanted->source) && !strcmp(build->options, wanted->options))
-            BELOW(build->twin)->clRetainProgram(twin = build->twin);
-    }
+    for (struct build *build = builds; build < builds + COUNT(builds) && !loan.object; build++)
+        if (build->device == wanted->device && build->context == wanted->context &&
+            !strcmp(build->source, wanted->source) && !strcmp(build->options, wanted->options))
+            loan_begin(&loans, &loan, build->twin);
     pthread_mutex_unlock(&lock);
+    cl_program twin = loan.object;
+    if (!twin)
+        return NULL;
+    BELOW(twin)->clRetainProgram(twin);
+    pthread_mutex_lock(&lock);
+    loan_end(&loans, &loan);
+    pthread_mutex_unlock(&lock);
+    while (loan.releases--)
+        BELOW(twin)->clReleaseProgram(twin);
     return twin;
 }
 
@@ -86,6 +108,11 @@ static cl_program make_twin(struct build *build) {
     return twin;
 }
 
+static struct stand_in *stand_in_for(cl_program program) {
+    struct stand_in *stand_in = handle_find(&stand_ins, program);
+    return stand_in && stand_in->references ? stand_in : NULL;
+}
+
 static void set_twin(struct stand_in *stand_in, cl_program twin) {
     cl_program earlier = stand_in ? atomic_exchange(&stand_in->twin, twin) : NULL;
     if (earlier)
@@ -95,14 +122,16 @@ static void set_twin(struct stand_in *stand_in, cl_program twin) {
 static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices,
                             const char *options, void(CL_CALLBACK *notify)(cl_program, void *),
                             void *data) {
-    struct stand_in *stand_in = handle_find_or_add(&stand_ins, program, sizeof *stand_in);
-    struct build build = {.device = count == 1 && devices ? devices[0] : NULL};
+    struct stand_in *stand_in = stand_in_for(program);
+    if (!stand_in || !count != !devices || (data && !notify)) /* the driver refuses these two */
+        return BELOW(program)->clBuildProgram(program, count, devices, options, notify, data);
+    struct build build = {.device = count == 1 ? devices[0] : NULL};
     cl_uint device_count = 0;
     cl_program twin = NULL;
     BELOW(program)->clGetProgramInfo(program, CL_PROGRAM_NUM_DEVICES, sizeof device_count,
                                      &device_count, NULL);
-    if (stand_in && device_count == 1 && count <= 1 &&
-        describe(&build, program, options ? options : "") && !(twin = find_twin(&build)))
+    if (device_count == 1 && count <= 1 && describe(&build, program, options ? options : "") &&
+        !(twin = find_twin(&build)))
         twin = make_twin(&build);
     forget(&build);
     set_twin(stand_in, twin);
@@ -119,12 +148,37 @@ static cl_program built(cl_program program) {
     return twin ? twin : program;
 }
 
+static cl_int compile_program(cl_program program, cl_uint count, const cl_device_id *devices,
+                              const char *options, cl_uint header_count, const cl_program *headers,
+                              const char **names, void(CL_CALLBACK *notify)(cl_program, void *),
+                              void *data) {
+    set_twin(stand_in_for(program), NULL);
+    return BELOW(program)->clCompileProgram(program, count, devices, options, header_count, headers,
+                                            names, notify, data);
+}
+
+static cl_program create_program(cl_context context, cl_uint count, const char **texts,
+                                 const size_t *lengths, cl_int *status) {
+    cl_program program =
+        BELOW(context)->clCreateProgramWithSource(context, count, texts, lengths, status);
+    struct stand_in *stand_in =
+        program ? handle_find_or_add(&stand_ins, program, sizeof *stand_in) : NULL;
+    if (stand_in)
+        stand_in->references = 1;
+    return program;
+}
+
+static cl_int retain_program(cl_program program) {
+    struct stand_in *stand_in = stand_in_for(program);
+    if (stand_in)
+        stand_in->references++;
+    return BELOW(program)->clRetainProgram(program);
+}
+
 static cl_int release_program(cl_program program) {
-    cl_uint references = 0;
-    BELOW(program)->clGetProgramInfo(program, CL_PROGRAM_REFERENCE_COUNT, sizeof references,
-                                     &references, NULL);
-    if (references == 1)
-        set_twin(handle_find(&stand_ins, program), NULL);
+    struct stand_in *stand_in = stand_in_for(program);
+    if (stand_in && !--stand_in->references)
+        set_twin(stand_in, NULL);
     return BELOW(program)->clReleaseProgram(program);
 }
 
@@ -151,6 +205,7 @@ static cl_int build_info(cl_program program, cl_device_id device, cl_program_bui
 /* Another thread may have been halfway through one. */
 static void forget_after_fork(void) {
     pthread_mutex_init(&lock, NULL);
+    loans = NULL;
     memset(builds, 0, sizeof builds);
 }
 
@@ -161,6 +216,9 @@ static void configure(const struct setting *setting) {
 
 static void cover(cl_icd_dispatch *table) {
     COVER(clBuildProgram, build_program);
+    COVER(clCompileProgram, compile_program);
+    COVER(clCreateProgramWithSource, create_program);
+    COVER(clRetainProgram, retain_program);
     COVER(clReleaseProgram, release_program);
     COVER(clCreateKernel, create_kernel);
     COVER(clCreateKernelsInProgram, create_kernels);

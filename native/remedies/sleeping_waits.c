@@ -60,12 +60,15 @@ static void nap(const struct history *history, uint64_t waited) {
     errno = saved;
 }
 
-static void nap_until_done(const cl_icd_dispatch *below, cl_uint count, const cl_event *events) {
+/* `marker` is one more event, or NULL. */
+static void nap_until_done(const cl_icd_dispatch *below, cl_uint count, const cl_event *events,
+                           cl_event marker) {
     uint64_t start = now(), waited = 0;
     struct history *history = history_of_caller();
     flush_queues_of(below, count, events);
-    for (cl_uint i = 0; events && i < count; i++)
-        while (event_state(below, events[i]) > CL_COMPLETE) {
+    count = events ? count : 0;
+    for (size_t i = 0; i < (size_t)count + !!marker; i++)
+        while (event_state(below, i < count ? events[i] : marker) > CL_COMPLETE) {
             /* A driver may submit some dependency only in a real wait. */
             if ((waited = now() - start) > SECONDS + 4 * history->longest) {
                 history->longest = waited;
@@ -76,25 +79,28 @@ static void nap_until_done(const cl_icd_dispatch *below, cl_uint count, const cl
     learn(history, waited);
 }
 
-static void nap_until_turn(cl_command_queue queue, cl_uint wait_count, const cl_event *wait_list) {
+/* The marker does not get the list: it would stay in the queue if the command were refused. */
+static void nap_until_turn(cl_command_queue queue, bool follows_all, cl_uint wait_count,
+                           const cl_event *wait_list) {
     const cl_icd_dispatch *below = BELOW(queue);
-    cl_event marker;
+    cl_event marker = NULL;
     if (!below->clEnqueueMarkerWithWaitList ||
-        below->clEnqueueMarkerWithWaitList(queue, wait_count, wait_list, &marker))
+        (follows_all && below->clEnqueueMarkerWithWaitList(queue, 0, NULL, &marker)))
         return;
-    flush_queues_of(below, wait_count, wait_list);
-    nap_until_done(below, 1, &marker);
-    below->clReleaseEvent(marker);
+    below->clFlush(queue);
+    nap_until_done(below, wait_count, wait_list, marker);
+    if (marker)
+        below->clReleaseEvent(marker);
 }
 
 static cl_int finish(cl_command_queue queue) {
-    nap_until_turn(queue, 0, NULL);
+    nap_until_turn(queue, true, 0, NULL);
     return BELOW(queue)->clFinish(queue);
 }
 
 static cl_int wait_for(cl_uint count, const cl_event *events) {
     const cl_icd_dispatch *below = BELOW(count && events ? events[0] : NULL);
-    nap_until_done(below, count, events);
+    nap_until_done(below, count, events, NULL);
     return below->clWaitForEvents(count, events);
 }
 
@@ -119,10 +125,9 @@ static cl_int event_info(cl_event event, cl_event_info name, size_t size, void *
     return status;
 }
 
-/* Out of order, a marker with no list would wait for more than the command does. */
 #define NAP_IF(blocks)                                                                             \
-    if (blocks && (wait_count || is_in_order(BELOW(queue), queue)))                                \
-    nap_until_turn(queue, wait_count, wait_list)
+    if (blocks)                                                                                    \
+    nap_until_turn(queue, is_in_order(BELOW(queue), queue), wait_count, wait_list)
 
 #define X(name, its_kernel, blocks, parameters, arguments)                                         \
     static cl_int on_##name(cl_command_queue queue, LIST parameters, WAITS) {                      \

@@ -47,7 +47,8 @@ static void *keep_running(void *unused) {
 
 static cl_int set_callback(struct object *event, cl_int state, void *notify, void *data) {
     pthread_t thread;
-    if (!atomic_exchange(&are_in_use, true) && !pthread_create(&thread, NULL, keep_running, NULL))
+    if (!atomic_exchange(&are_in_use, true) && setting("CALLBACK_THREAD", 1) &&
+        !pthread_create(&thread, NULL, keep_running, NULL))
         pthread_detach(thread);
     struct callback *callback = malloc(sizeof *callback);
     retain(event);

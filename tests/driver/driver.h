@@ -3,6 +3,7 @@
  *
  * Settings, each an environment variable TEST_DRIVER_<name>:
  *   DEVICES       a letter a device: g (discrete GPU), i (integrated GPU), c (CPU). Default g
+ *   DEFAULT       the index of the default device
  *   HOLDS         1: submits nothing until a flush or a wait
  *   INFLATION_NS  added to each profiled command's duration
  *   DRIFT_PPM     how much faster the device's clock runs
@@ -14,6 +15,8 @@
  *   SPINS         0: waits sleep. By default they spin, as NVIDIA's do
  *   LANES         1: a kernel in groups of fewer than 64 takes that much longer
  *   DOES_NOTHING  1: a launch is over at once, and is neither scheduled nor counted
+ *   CALLBACK_THREAD  0: callbacks run only inside the program's calls
+ *   FORGETS_QUEUES   1: aborts if a queue is used after its last release
  *   CRASHES, HANGS  1: when asked for its platforms
  *   TRUTH         a file that gets the true counts and kernel time at exit */
 #pragma once

@@ -131,9 +131,9 @@ static cl_int device_info(struct object *device, QUESTION) {
 
 static cl_int list_devices(struct object *self, cl_device_type type, cl_uint room, void **found,
                            cl_uint *count_out) {
-    cl_uint count = 0;
+    cl_uint count = 0, usual = setting("DEFAULT", 0);
     for (cl_uint i = 0; i < device_count; i++)
-        if (type & (type_of(&devices[i]) | (i ? 0 : CL_DEVICE_TYPE_DEFAULT)) && count++ < room)
+        if (type & (type_of(&devices[i]) | (i == usual) * CL_DEVICE_TYPE_DEFAULT) && count++ < room)
             found[count - 1] = &devices[i];
     if (count_out)
         *count_out = count;
@@ -244,6 +244,11 @@ static void *create_program(struct object *context, cl_uint count, const char **
     return program;
 }
 
+static cl_int retain_program(struct object *program) {
+    run_due_callbacks();
+    return retain(program);
+}
+
 static cl_int build(struct object *program) {
     work_for(BUILD_NS);
     builds++;
@@ -329,7 +334,7 @@ static void *extension_for(struct object *self, const char *name);
     X(clReleaseMemObject, release)                                                                 \
     X(clGetMemObjectInfo, buffer_info)                                                             \
     X(clCreateProgramWithSource, create_program)                                                   \
-    X(clRetainProgram, retain)                                                                     \
+    X(clRetainProgram, retain_program)                                                             \
     X(clReleaseProgram, succeed)                                                                   \
     X(clBuildProgram, build)                                                                       \
     X(clGetProgramInfo, program_info)                                                              \
@@ -406,6 +411,8 @@ static void *extension_for(struct object *self, const char *name) {
         return platform_info;
     if (!strcmp(name, "clCreateCommandQueueWithPropertiesKHR"))
         return create_queue_from_list;
+    if (!strcmp(name, "clCreateSemaphoreWithPropertiesKHR"))
+        return succeed;
     if (!strcmp(name, "clIcdGetFunctionAddressForPlatformKHR") && setting("ICD2", 0))
         return function_for;
     if (!strcmp(name, "clIcdSetPlatformDispatchDataKHR") && setting("ICD2", 0))

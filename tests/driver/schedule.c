@@ -10,7 +10,7 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct object *queues;
 static uint64_t launches, kernel_ns, profiled;
-static long holds, inflation, drift, nonsense, spins, lanes;
+static long holds, inflation, drift, nonsense, spins, lanes, forgets_queues;
 
 static uint64_t later(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
@@ -49,13 +49,24 @@ static void place_all(void) {
     }
 }
 
-static cl_int flush(struct object *queue) {
+static void check_held(const struct object *queue) {
+    if (forgets_queues && queue->references < 2)
+        abort();
+}
+
+static void submit(struct object *queue) {
     pthread_mutex_lock(&lock);
     for (struct object *event = queue->first; event; event = event->next)
         event->submitted = event->submitted ? event->submitted : clock_ns();
     place_all();
     pthread_mutex_unlock(&lock);
     run_due_callbacks();
+}
+
+static cl_int flush(struct object *queue) {
+    check_held(queue);
+    submit(queue);
+    check_held(queue);
     return CL_SUCCESS;
 }
 
@@ -69,7 +80,7 @@ static uint64_t end_of(struct object *event) {
 static cl_int wait_for(cl_uint count, struct object **events) {
     for (cl_uint i = 0; i < count; i++) {
         if (events[i]->queue)
-            flush(events[i]->queue);
+            submit(events[i]->queue);
         for (uint64_t end; !(end = end_of(events[i])) || clock_ns() < end + RETURN_LATENCY_NS;)
             if (!spins || !end)
                 usleep(50);
@@ -79,6 +90,7 @@ static cl_int wait_for(cl_uint count, struct object **events) {
 
 static cl_int enqueue(struct object *queue, uint64_t duration, bool is_kernel, bool blocking,
                       WAITS) {
+    check_held(queue);
     struct object *event = new_object(NULL);
     event->references += 1 + (event_out != NULL);
     event->queue = queue;
@@ -211,6 +223,7 @@ void add_schedule_functions(cl_icd_dispatch *table) {
     drift = setting("DRIFT_PPM", 0);
     nonsense = setting("NONSENSE", 0);
     lanes = setting("LANES", 0);
+    forgets_queues = setting("FORGETS_QUEUES", 0);
     spins = setting("SPINS", 1);
     table->clEnqueueNDRangeKernel = (void *)(setting("DOES_NOTHING", 0) ? launch_nothing : launch);
     table->clEnqueueReadBuffer = (void *)read_buffer;

@@ -240,5 +240,98 @@ static void unasked_read(void) {
     _exit(0);
 }
 
-MAIN(SCENARIO(callbacks), SCENARIO(unasked_read), SCENARIO(in_flight), SCENARIO(not_to_be_reused),
-     SCENARIO(growing), SCENARIO(builds), SCENARIO(local_sizes), SCENARIO(devices), SCENARIO(reads))
+static void failed_read(void) {
+    static cl_uint word;
+    cl_event done;
+    set_up();
+    cl_event gate = clCreateUserEvent(context, NULL);
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof word, &word, 1, &gate, &done));
+    CHECK(clSetUserEventStatus(gate, -1));
+    CHECK(!clWaitForEvents(1, &done));
+}
+
+static void wait_after_the_queue_went(void) {
+    cl_event done;
+    set_up();
+    launch_on(queue, kernel, &done);
+    finish();
+    CHECK(clReleaseCommandQueue(queue));
+    CHECK(clWaitForEvents(1, &done));
+}
+
+/* A refused command leaves nothing in its queue. */
+static void refused_read(void) {
+    set_up();
+    cl_event never = clCreateUserEvent(context, NULL);
+    CHECK(!clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, NULL, 1, &never, NULL));
+    alarm(20);
+    finish();
+}
+
+/* The first queue gets no flush of its own. */
+static void map_and_wait_elsewhere(void) {
+    cl_event mapped;
+    cl_int state;
+    set_up();
+    clEnqueueMapBuffer(queue, buffer, CL_FALSE, CL_MAP_READ, 0, 4, 0, NULL, &mapped, &status);
+    CHECK(clFinish(clCreateCommandQueue(context, device, 0, NULL)));
+    CHECK(clGetEventInfo(mapped, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL));
+    printf("state %d\n", state);
+}
+
+/* Frees a buffer while a kernel runs, and asks for another. The argument says what came before. */
+static void allocates_twice(void) {
+    enum {
+        UNMAPPED,
+        STILL_MAPPED,
+        OUT_OF_ORDER,
+        SEMAPHORES,
+        QUEUE_FROM_EVENT
+    } way = argument(0, 0);
+    set_up();
+    cl_mem first = allocate(64);
+    void *mapped = clEnqueueMapBuffer(queue, first, CL_TRUE, CL_MAP_WRITE, 0, 64, 0, 0, 0, &status);
+    if (way != STILL_MAPPED)
+        CHECK(clEnqueueUnmapMemObject(queue, first, mapped, 0, NULL, NULL));
+    if (way == OUT_OF_ORDER)
+        CHECK(clSetCommandQueueProperty(queue, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1, NULL));
+    if (way == SEMAPHORES)
+        clGetExtensionFunctionAddressForPlatform(platform, "clCreateSemaphoreWithPropertiesKHR");
+    if (way == QUEUE_FROM_EVENT) { /* as pyopencl's event.command_queue does */
+        cl_command_queue second = clCreateCommandQueue(context, device, 0, NULL);
+        CHECK(clReleaseCommandQueue(second) || clRetainCommandQueue(second));
+        finish();
+    }
+    launch();
+    CHECK(clReleaseMemObject(first));
+    finish();
+    allocate(64);
+}
+
+/* Each line is an answer of the driver's that a stand-in must give too. */
+static void build_answers(void) {
+    const char *text = GIVE;
+    cl_program_binary_type type;
+    set_up();
+    program = build(text, "-DVALUE=1");
+    printf("%d\n", clBuildProgram(program, 1, NULL, "-DVALUE=1", NULL, NULL));
+    printf("%d\n", clBuildProgram(program, 0, &device, "-DVALUE=1", NULL, NULL));
+    printf("%d\n", clBuildProgram(program, 0, NULL, "-DVALUE=1", NULL, &type));
+    CHECK(clReleaseKernel(make_kernel("give")));
+    CHECK(clCompileProgram(program, 0, NULL, "-DVALUE=2", 0, NULL, NULL, NULL, NULL));
+    CHECK(clGetProgramBuildInfo(program, device, CL_PROGRAM_BINARY_TYPE, sizeof type, &type, NULL));
+    printf("%u\n", type);
+}
+
+static void builds_twice(void) {
+    set_up();
+    for (int i = 0; i < 2; i++)
+        CHECK(clReleaseProgram(build(arguments[0], arguments[1])));
+    launch();
+}
+
+MAIN(SCENARIO(failed_read), SCENARIO(wait_after_the_queue_went), SCENARIO(refused_read),
+     SCENARIO(map_and_wait_elsewhere), SCENARIO(allocates_twice), SCENARIO(build_answers),
+     SCENARIO(builds_twice), SCENARIO(callbacks), SCENARIO(unasked_read), SCENARIO(in_flight),
+     SCENARIO(not_to_be_reused), SCENARIO(growing), SCENARIO(builds), SCENARIO(local_sizes),
+     SCENARIO(devices), SCENARIO(reads))

@@ -273,5 +273,68 @@ static void forks_to_load_a_library(void) {
     pthread_join(thread, NULL);
 }
 
-MAIN(SCENARIO(crowd), SCENARIO(forks_to_load_a_library), SCENARIO(forks_in_a_crowd),
-     SCENARIO(forks_during_a_library_walk))
+static pthread_barrier_t in_callbacks;
+
+/* Meets the other thread's callback, and so holds up whatever call it was run from. */
+static void meet_and_release(cl_event event, cl_int state, void *last_of_queue) {
+    pthread_barrier_wait(&in_callbacks);
+    CHECK(clReleaseCommandQueue(last_of_queue));
+    CHECK(clReleaseMemObject(new_buffer(64)));
+}
+
+enum { WAIT, FREE, ALLOCATE, OPEN_QUEUE, CLOSE_QUEUE, USER_EVENT, BUILD, CALLS };
+struct caller {
+    int call;
+    cl_command_queue own, doomed;
+    cl_mem memory;
+    pthread_t thread;
+};
+
+static void *call_once(void *given) {
+    struct caller *caller = given;
+    if (caller->call == WAIT)
+        CHECK(clFinish(caller->own));
+    else if (caller->call == FREE)
+        CHECK(clReleaseMemObject(caller->memory));
+    else if (caller->call == ALLOCATE)
+        new_buffer(64);
+    else if (caller->call == OPEN_QUEUE)
+        new_queue(pooled);
+    else if (caller->call == CLOSE_QUEUE)
+        CHECK(clReleaseCommandQueue(caller->own));
+    else if (caller->call == USER_EVENT)
+        clCreateUserEvent(pooled, NULL);
+    else
+        CHECK(clBuildProgram(clCreateProgramWithSource(context, 1, &source, 0, 0), 0, 0, "", 0, 0));
+    CHECK(clFlush(queue)); /* runs the callback, if nothing else did */
+    return NULL;
+}
+
+/* Every pair of calls, each with a callback inside it. Needs a driver with no callback thread. */
+static void callbacks_that_meet(void) {
+    cl_event over;
+    prepare();
+    pthread_barrier_init(&in_callbacks, NULL, 2);
+    launch_counted(queue, 1, NULL, &over);
+    finish();
+    for (int pair = 0; pair < CALLS * CALLS; pair++) {
+        struct caller callers[] = {{pair / CALLS}, {pair % CALLS}}, *end = callers + 2;
+        alarm(PATIENCE_S);
+        pooled = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+        for (struct caller *each = callers; each < end; each++) {
+            each->doomed = new_queue(pooled), each->own = new_queue(pooled);
+            each->memory = new_buffer(64);
+            launch_counted(each->doomed, 1, NULL, NULL);
+        }
+        CHECK(clReleaseMemObject(new_buffer(64)) || clReleaseCommandQueue(new_queue(pooled)));
+        for (struct caller *each = callers; each < end; each++)
+            CHECK(clSetEventCallback(over, CL_COMPLETE, meet_and_release, each->doomed));
+        for (struct caller *each = callers; each < end; each++)
+            CHECK(pthread_create(&each->thread, NULL, call_once, each));
+        for (struct caller *each = callers; each < end; each++)
+            pthread_join(each->thread, NULL);
+    }
+}
+
+MAIN(SCENARIO(crowd), SCENARIO(callbacks_that_meet), SCENARIO(forks_to_load_a_library),
+     SCENARIO(forks_in_a_crowd), SCENARIO(forks_during_a_library_walk))
