@@ -23,6 +23,7 @@ import whyidle
 from whyidle.recording import archive, symbols
 
 _OPTIONS = ["-timeout=10", "-rss_limit_mb=3000", "-len_control=0", "-print_final_stats=1"]
+_MOST_RUNS = 9000  # atheris 3.0 never frees the result of a comparison, which may be an array
 
 
 def main() -> None:
@@ -50,7 +51,8 @@ def main() -> None:
         atheris.Setup([sys.argv[0], *words], target)
     else:
         length = f"-max_len={4096 if name == 'fix' else 256}"
-        options = [*_OPTIONS, length, f"-artifact_prefix={folder}/", *words]
+        runs = [f"-runs={_MOST_RUNS}"] if name.startswith(("recording", "spool")) else []
+        options = [*_OPTIONS, length, *runs, f"-artifact_prefix={folder}/", *words]
         atheris.Setup([sys.argv[0], *options, str(folder / "corpus")], one_input)
     atheris.Fuzz()
 
