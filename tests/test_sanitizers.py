@@ -1,8 +1,10 @@
 """The recorder, the drivers under it and a stress program, all built with each sanitizer."""
 
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from cuda_support import HEADERS, simulator
 from support import TESTS, Bench, Builder, launches, report_on
@@ -37,6 +39,7 @@ REMEDIES = [
     remedies.SleepingWaits(),
     remedies.ShortenSleep(NO_SITE, 0.5),
     remedies.DropWait(NO_SITE),
+    remedies.DropWait("frames.py:1"),
     remedies.ProvenOn("Test GPU", "1.0"),
     remedies.HashReads("."),
 ]
@@ -53,6 +56,7 @@ MODES = {
 class SanitizingBuilder(Builder):
     def __init__(self, folder, sanitizers):
         super().__init__(folder)
+        self.sanitizers = sanitizers
         self.flags = [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
 
     def compile(self, name, *arguments, compiler="gcc"):
@@ -62,7 +66,13 @@ class SanitizingBuilder(Builder):
         sources = [path for path in NATIVE.glob("*/*.c") if path.name not in OWN_LIBRARIES]
         with ThreadPoolExecutor(2) as pool:
             objects = list(pool.map(self._object, sources))
-        return self.compile("libwhyidle.so", "-shared", "-Wl,-z,now,-Bsymbolic", *objects)
+        linking = "-Wl,-z,now,-Bsymbolic,-e,whyidle_wrap_entry_point"
+        return self.compile("libwhyidle.so", "-shared", linking, *objects)
+
+    def runtime(self):
+        """For a program that was built without it."""
+        name = "libtsan.so" if self.sanitizers == "thread" else "libasan.so"
+        return subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
 
     def _object(self, source):
         flags = ["-c", "-fPIC", "-fvisibility=hidden", f"-I{NATIVE}", "-D_GNU_SOURCE"]
@@ -135,6 +145,48 @@ def test_cuda(sanitized):
     report = report_on(spool)
     assert launches(report) == made
     assert report["devices"][0]["launches_exact"]
+
+
+def test_nvrtc(sanitized):
+    source = "int nvrtcCompileProgram(void *program, int count) { return count + %d; }"
+    versions = [sanitized.builder.library(f"libnvrtc.so.{i}", source % i) for i in range(3)]
+    spool, _ = record(sanitized, ["stress:nvrtc", *versions], {})
+    assert len(recover(spool).tables["calls"].filter(kind="load-program")) == 2 * 6 * 50
+
+
+def test_the_audit_hook(sanitized):
+    hook = [NATIVE / "hook/audit.c", f"-I{NATIVE}", "-D_GNU_SOURCE="]
+    program = sanitized.builder.program("auditing", *hook)
+    record(sanitized, [program, "binds", sanitized.builder.driver()], {})
+
+
+def test_pythons_frames(sanitized):
+    builder = sanitized.builder
+    (source := sanitized.folder / "steps.c").write_text(
+        f'#include "{TESTS}/programs/common.h"\n'
+        "void start(void) { set_up(); }\nvoid step(void) { launch(), finish(), usleep(2000); }"
+    )
+    library = builder.compile("libsteps.so", "-w", "-shared", "-fPIC", source, "-lOpenCL")
+    preloaded = {"LD_PRELOAD": f"{builder.recorder()}:{builder.runtime()}"}
+    variables = WITH_REMEDIES | preloaded | {"PYTHONMALLOC": "malloc", "WHYIDLE_EXACT": "1"}
+    words = sys.executable, "-s", TESTS / "programs/frames.py", library
+    spool, made = record(sanitized.use("test", spins=0), words, variables)
+    assert recorded_launches(spool) == made
+    functions = {frame.function for frame in recover(spool).manifest.frames}
+    assert functions > {"deep", "generator", "coroutine", "__del__", "<lambda>", "é" * 510}
+
+
+@pytest.mark.parametrize("mode", ["sampled", "exact", "remedies"])
+def test_memory_does_not_grow_with_calls_objects_or_threads(bench, mode):
+    """By its size: a leak checker would miss what is mapped, and what is still in a list."""
+    spool = bench.use("test", spins=0).folder
+    environment = recording_environment("sh", spool, exact=False, base=bench.env) | MODES[mode]
+    result = bench.plain("stress:rounds", 14, env=environment | {"MALLOC_ARENA_MAX": "1"})
+    assert result.returncode == 0, result.stderr
+    sizes = np.loadtxt(result.stdout.splitlines()[:-1])
+    # Caches fill now and then, but a leak grows over every stretch.
+    allocated, mapped, resident = (sizes[4:] - sizes[:-4]).min(axis=0)
+    assert (allocated < 1000, mapped <= 0, resident < 16_000) == (True,) * 3, result.stdout
 
 
 @pytest.mark.parametrize(

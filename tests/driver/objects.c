@@ -198,6 +198,8 @@ static cl_int queue_info(struct object *queue, QUESTION) {
         ANSWER(void *, queue->device);
     case CL_QUEUE_PROPERTIES:
         ANSWER(cl_bitfield, queue->properties);
+    case CL_QUEUE_REFERENCE_COUNT:
+        ANSWER(cl_uint, queue->references - 1);
     }
     return CL_INVALID_VALUE;
 }

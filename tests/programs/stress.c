@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -333,8 +334,65 @@ static void callbacks_that_meet(void) {
             CHECK(pthread_create(&each->thread, NULL, call_once, each));
         for (struct caller *each = callers; each < end; each++)
             pthread_join(each->thread, NULL);
+        for (struct caller *each = callers; each < end; each++) {
+            cl_uint left = 1;
+            clGetCommandQueueInfo(each->doomed, CL_QUEUE_REFERENCE_COUNT, sizeof left, &left, NULL);
+            CHECK(left);
+        }
     }
 }
 
-MAIN(SCENARIO(crowd), SCENARIO(callbacks_that_meet), SCENARIO(forks_to_load_a_library),
-     SCENARIO(forks_in_a_crowd), SCENARIO(forks_during_a_library_walk))
+static void *compile_with_each(void *unused) {
+    for (int i = 0; i < 50; i++)
+        for (char **path = arguments; *path; path++) {
+            int (*compile)(void *, int, void *) =
+                dlsym(dlopen(*path, RTLD_LAZY), "nvrtcCompileProgram");
+            CHECK(compile(NULL, i, NULL) != i + path - arguments);
+        }
+    return unused;
+}
+
+/* Each argument is an NVRTC that adds its own index to the count of options. */
+static void nvrtc(void) {
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, compile_with_each, NULL));
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    puts("0");
+}
+
+/* Only objects that the test driver frees: it keeps contexts, queues and programs for good. */
+static void come_and_go(void) {
+    for (int i = 0; i < 2000; i++)
+        launch_counted(queue, 64 + i % 7, NULL, NULL);
+    use_events(queue);
+    use_callbacks(queue);
+    churn_buffers(queue);
+    for (int i = 0; i < 20; i++) {
+        CHECK(clReleaseKernel(make_kernel("other")));
+        start_brief_threads(queue);
+    }
+    while (callbacks_owed)
+        finish(), usleep(1000);
+    CHECK(clFinish(queue) || clFinish(pooled_queues[0]));
+}
+
+static void tell_memory(void) {
+    long mapped, resident, shared, page = getpagesize();
+    FILE *sizes = fopen("/proc/self/statm", "r");
+    CHECK(fscanf(sizes, "%ld %ld %ld", &mapped, &resident, &shared) != 3 || fclose(sizes));
+    struct mallinfo2 heap = mallinfo2();
+    printf("%zu %ld %ld\n", heap.uordblks + heap.hblkhd, mapped * page, (resident - shared) * page);
+}
+
+/* A line for each round, with the bytes that are allocated, mapped and privately resident. */
+static void rounds(void) {
+    prepare();
+    for (int i = 0; i < argument(0, 1); i++)
+        come_and_go(), tell_memory();
+}
+
+MAIN(SCENARIO(crowd), SCENARIO(nvrtc), SCENARIO(rounds), SCENARIO(callbacks_that_meet),
+     SCENARIO(forks_to_load_a_library), SCENARIO(forks_in_a_crowd),
+     SCENARIO(forks_during_a_library_walk))
