@@ -65,6 +65,24 @@ def test_what_is_kept(text):
     assert anonymous(text) == text
 
 
+@pytest.mark.parametrize("length", [300, 3000, 300_000])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("s3://ann:a/{}@store/jobs", "s3://REDACTED@HOST/jobs"),
+        ("curl -u {}:x y", "curl -u REDACTED y"),
+        ("job eyJ{}.claims.signed y", "job REDACTED y"),
+        ("{}_PASSWORD=x y", "{}_PASSWORD=REDACTED y"),
+        ("--{}-token x y", "--{}-token REDACTED y"),
+        ("--token {0} was refused: {0}!", "--token REDACTED was refused: REDACTED!"),
+    ],
+)
+def test_no_secret_is_too_long(text, expected, length):
+    filling = "z-" * (length // 2) + "z"
+    is_right = anonymous(text.format(filling)) == expected.format(filling)
+    assert is_right  # pytest would take minutes to show the difference
+
+
 def test_this_machines_names_go_wherever_they_stand(monkeypatch):
     monkeypatch.setenv("HOME", "/vol/7")
     monkeypatch.setattr(getpass, "getuser", lambda: "ann")

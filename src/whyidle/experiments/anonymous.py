@@ -15,8 +15,8 @@ from whyidle.experiments.credentials import (
     without_secrets,
 )
 
-_LONGEST_SECRET = 10_000  # a longer one is too slow to compile, and goes by its name or shape
-_MOST_KNOWN = 10_000  # each is looked for at every place
+_LONG_SECRET = 10_000  # a longer one is too slow to compile, and gets a search of its own
+_MOST_KNOWN, _MOST_LONG_SECRETS = 10_000, 100  # each is looked for at every place
 _SHORTEST_SECRET = 6  # a shorter value is removed only beside its name: it may be a word or a count
 # These name nobody, and to replace them everywhere would garble a report.
 _STOCK_NAMES = re.compile(
@@ -67,11 +67,15 @@ class Anonymizer:
             self._learn(" ".join(words))
         for text in texts:
             self._learn(text)
-        secrets = [
-            each for each in self._secrets if _SHORTEST_SECRET <= len(each) <= _LONGEST_SECRET
-        ]
+        longest_first = sorted(self._secrets, key=len, reverse=True)
+        secrets = [each for each in longest_first if _SHORTEST_SECRET <= len(each) <= _LONG_SECRET]
+        self._long_secrets = [each for each in longest_first if len(each) > _LONG_SECRET]
         known = [*secrets, *self._stand_ins]
-        if len(known) > _MOST_KNOWN or sum(map(len, known)) > _MOST_KNOWN * 40:
+        if (
+            len(known) > _MOST_KNOWN
+            or sum(map(len, known)) > _MOST_KNOWN * 40
+            or len(self._long_secrets) > _MOST_LONG_SECRETS
+        ):
             raise UserError("there are too many names and secrets in this text to remove them all")
         self._known_secret = re.compile(_any_of(secrets))
         self._known_home = re.compile(rf"{_PATH_START}(?:{_any_of(self._homes)})(?![\w.-])")
@@ -80,6 +84,8 @@ class Anonymizer:
         )
 
     def text(self, text: str) -> str:
+        for secret in self._long_secrets:
+            text = text.replace(secret, REDACTED)
         text = self._known_secret.sub(REDACTED, without_secrets(text))
         text = self._known_home.sub("~", text)
         for pattern in _NAMING:

@@ -16,8 +16,8 @@ _ABOUT_A_SECRET = frozenset(
     {"size", "count", "len", "length", "bits", "limit", "type", "mode", "file", "path", "dir"}
 )
 
-_NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,80})"
-_OPTION = r"(?<![\w.-])(?P<name>--?\w[\w.-]{0,80})"
+_NAME = r"(?<![\w.-])(?P<name>[\w.-]++)"
+_OPTION = r"(?<![\w.-])(?P<name>--?\w[\w.-]*+)"
 _SHELL_WORD = r"""(?:\$'(?:\\.|[^'\\])*'|'[^'\n]*'|"(?:\\.|[^"\\\n])*"|\\.|[^\s'"])+"""
 _SCHEME = r"(?:(?i:bearer|basic|token) +)?"
 # Each value lies in a lookahead, so that a harmless name does not hide a secret one in its value.
@@ -35,18 +35,22 @@ _NAMED = [
 # Looking for a value after every name would take the square of a text's length.
 _UP_TO_VALUE = [re.compile(each.pattern.partition("(?=(?P<value>")[0]) for each in _NAMED]
 _DEEPEST_NESTING = 8
+_LOGIN = r"(?<![\w-])(?:-u|--user)"
+# None may scan far and then fail where it could start again: that takes the square of the length.
 _BY_SHAPE = [
     re.compile(pattern)
     for pattern in (
-        r"://(?P<value>[^\s/]+|[^\s/:]+:(?!\d+/)\S{1,256})@",
-        r"""(?<![\w-])(?:-u|--user)[ =]['"]?(?P<value>[^\s:'"]{1,256}:[^\s'"]+)""",
+        rf"""{_LOGIN}[ =]['"]?(?P<value>(?:(?!{_LOGIN}=)[^\s:'"])++:[^\s'"]+)""",
         r"\bBearer +(?P<value>[\w.~+/=-]{8,})",
         r"(?<![A-Za-z0-9])(?P<value>(?:sk-|sk_live_|gh[opsur]_|github_pat_|glpat-|xox[a-z]-|AIza)"
-        r"[\w-]{16,}|hf_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,2048}\.[\w.-]{8,})",
+        r"[\w-]{16,}|hf_[A-Za-z0-9]{20,}|A[KS]IA[A-Z0-9]{16}"
+        r"|eyJ(?:[\w-]{8,255}\.[\w.-]{8,}|[\w-]{256}[\w.-]*))",
         r"(?P<value>(?i:\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|[0-9a-f]{32,}))",
         r"(?s)(?P<value>-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|$))",
     )
 ]
+_URL_TO_LAST_AT = re.compile(r"://(?:\S*@|\S*)")
+_URL_LOGIN = re.compile(r"://(?P<value>[^\s/]+|[^\s/:]+:(?!\d+/)\S+)@")
 _LONG_WORD = re.compile(r"(?<!\w)[A-Za-z0-9+]{24,}={0,2}")
 
 
@@ -76,8 +80,16 @@ def _named_spans(text: str) -> Iterator[tuple[int, int]]:
                 yield match.span("value")
 
 
+def _url_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Only up to a word's last @, so that the search for a password's end cannot fail."""
+    for url in _URL_TO_LAST_AT.finditer(text):
+        if url[0].endswith("@"):
+            yield from (match.span("value") for match in _URL_LOGIN.finditer(text, *url.span()))
+
+
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     yield from _named_spans(text)
+    yield from _url_spans(text)
     for pattern in _BY_SHAPE:
         yield from (match.span("value") for match in pattern.finditer(text))
     yield from (match.span() for match in _LONG_WORD.finditer(text) if _looks_random(match[0]))
