@@ -42,7 +42,7 @@ def recording(data):
     choices = Choices(data)
     index = choices.below(len(_recordings()))
     parts = seed = _parts(index)
-    how_shown, is_reported = Choices(choices.take(4)), _is_reported(data)
+    how_shown, is_reported = Choices(choices.take(4)), is_for_a_report(data)
     for _ in range(1 + choices.below(16 if is_reported else 2)):
         name = choices.one_of(["manifest"] * 15 + ["calls"] * 8 + ["timings", *parts])
         change = changed_tree if name == "manifest" else changed_table
@@ -143,13 +143,13 @@ def result(data):
 TARGETS = {f.__name__: f for f in (recording, recording_bytes, spool, fix, fix_values, result)}
 
 
-def _is_reported(data):
+def is_for_a_report(data):
     """By a checksum: the fuzzer would steer any one byte towards the slow reports."""
     return zlib.crc32(data) % _ONE_REPORT_IN == 0
 
 
 def _open(path, data, choices):
-    if _is_reported(data):
+    if is_for_a_report(data):
         _report(path, choices)
     else:
         with contextlib.suppress(UserError):

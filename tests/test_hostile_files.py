@@ -1,7 +1,8 @@
-"""Fix and result files from strangers are read or refused quickly."""
+"""Fix and result files from strangers are refused after little work."""
 
 import json
-import time
+import tomllib
+from unittest import mock
 
 import pytest
 from support import TESTS
@@ -22,10 +23,10 @@ from whyidle.fixes.fix_file import load_fix
 )
 def test_a_fix_file(tmp_path, text, words):
     (path := tmp_path / "fix.toml").write_text(text)
-    start = time.process_time()
-    with pytest.raises(UserError, match=words):
+    counting = mock.patch("tomllib.loads", wraps=tomllib.loads)
+    with counting as parse, pytest.raises(UserError, match=words):
         load_fix(path, trusted=True)
-    assert time.process_time() - start < 5
+    assert parse.call_count < 12  # not once for each line
 
 
 @pytest.mark.parametrize(("rows", "label"), [(1001, 1), (500, 1 << 20)])

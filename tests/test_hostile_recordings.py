@@ -1,11 +1,12 @@
-"""A recording from a stranger gives a report or one line, and quickly."""
+"""A recording from a stranger gives a report or one line. What is made to stall would do so for
+far longer than pytest lets a test run."""
 
 import io
 import json
 import os
 import random
+import subprocess
 import sys
-import time
 import zipfile
 
 import made_up
@@ -14,18 +15,13 @@ import pytest
 import targets
 from support import one_line
 
+from whyidle.experiments.credentials import without_secrets
 from whyidle.ledger.analysis import Analysis
+from whyidle.recording.limits import LONGEST_TEXT
 from whyidle.recording.manifest import Build, Calibration, Device, Folded, Frame, Shape, Site, Total
 from whyidle.recording.tables import SCHEMAS
 
 DAY = 86400 * 10**9
-
-
-@pytest.fixture(autouse=True)
-def _is_quick():
-    start = time.process_time()
-    yield
-    assert time.process_time() - start < 10
 
 
 def with_member(folder, name, content, packing=zipfile.ZIP_STORED):
@@ -127,7 +123,7 @@ def test_numbers_that_rules_compute_with(tmp_path):
 @pytest.mark.parametrize(("sites", "code"), [(1, 0), (1000, 2)])
 def test_a_long_name_in_many_stacks(tmp_path, sites, code):
     recording = made_up.loop(sites=[Site([0] * (10_000 // sites))] * sites)
-    recording.manifest.frames = [Frame("a", "f", "/a" * 200_000, 1)]
+    recording.manifest.frames = [Frame("a", "f", "/a" * 500_000, 1)]
     assert report(recording, tmp_path, "--parquet", tmp_path / "tables").returncode == code
 
 
@@ -137,14 +133,24 @@ def test_the_ledger_of_a_very_long_run_is_exact():
     assert sum(account.ledger.values()) == recording.manifest.wall
 
 
-@pytest.mark.parametrize("unit", ["a=", "key=", "?a=", "://a:", "-u="])
-def test_text_made_to_stall_a_regular_expression(tmp_path, unit):
-    recording = made_up.loop(builds=[Build(-11, log=unit * 15_000)])
+@pytest.mark.parametrize("unit", ["a=", "key=", "?a=", "://a:", "-u=", "eyJ-", "a.", "a@://"])
+def test_text_made_to_stall_a_regular_expression(unit):
+    text = unit * (LONGEST_TEXT // len(unit)) + "\nKEY=hunter2"
+    assert without_secrets(text)[-12:] == "KEY=REDACTED"
+
+
+def test_a_long_build_log(tmp_path):
+    recording = made_up.loop(builds=[Build(-11, log="key=" * 15_000)])
     assert "A build failed" in report(recording, tmp_path, "--markdown").stdout
 
 
 def test_more_names_than_can_be_hidden(tmp_path):
     recording = made_up.loop(notes=[f"/home/name{number}" for number in range(10_001)])
+    one_line(report(recording, tmp_path, "--markdown"), "too many names")
+
+
+def test_more_long_secrets_than_can_be_hidden(tmp_path):
+    recording = made_up.loop(notes=[f"KEY={number}" + "z" * 10_000 for number in range(101)])
     one_line(report(recording, tmp_path, "--markdown"), "too many names")
 
 
@@ -194,13 +200,13 @@ def test_a_spool_that_names_a_pipe_as_its_library(tmp_path):
     assert made_up.report(spool).returncode == 0
 
 
-def test_a_mangled_name_that_doubles_at_every_step(tmp_path):
+def test_a_mangled_name_that_doubles_at_every_step(tmp_path, monkeypatch):
+    run = subprocess.run  # its time limit would hide the lack of the others
+    monkeypatch.setattr(subprocess, "run", lambda *a, **k: run(*a, **k | {"timeout": None}))
     steps = "".join(f"1AIS{step}_S{step}_E" for step in "13579BDFHJLNPRTVXZ")
-    steps += "".join(f"1AIS1{step}_S1{step}_E" for step in "13579BDFHJLN")
+    steps += "".join(f"1AIS1{step}_S1{step}_E" for step in "13579BDFHJLNPRTVXZ")
     spool = spool_with(tmp_path, {"type": "kernel", "id": 1, "name": f"_Z1fI1AIiE{steps}Evv"})
-    start = time.monotonic()
     assert made_up.report(spool).returncode in (0, 2)
-    assert time.monotonic() - start < 15
 
 
 _WATCHED = """
@@ -250,5 +256,6 @@ def test_opening_writes_nothing_and_runs_nothing(bench):
 
 @pytest.mark.parametrize("name", ["recording", "recording_bytes", "fix_values", "result"])
 def test_the_fuzz_targets_on_a_few_inputs(name):
-    for seed in range(3):
-        targets.TARGETS[name](random.Random(seed).randbytes(256))
+    inputs = [random.Random(seed).randbytes(256) for seed in range(100)]
+    for data in inputs[:3] + list(filter(targets.is_for_a_report, inputs))[:3]:
+        targets.TARGETS[name](data)
