@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from made_up import MS, loop, report, saved
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackEvent
+from random_runs import random_run
 from support import TESTS, one_line, report_on
 
 import whyidle
@@ -39,6 +40,28 @@ class Parsed:
         return [each for each in self.slices if self.tracks[each.track].name.startswith(prefix)]
 
 
+def check_interning(packet, interned):
+    """A number must have been given out by then, and its packet must say that it relies on that."""
+    event = packet.track_event
+    used = [("event_names", event.name_iid)] * event.HasField("name_iid")
+    used += [("event_categories", number) for number in event.category_iids]
+    for each in event.debug_annotations:
+        used.append(("debug_annotation_names", each.name_iid))
+        if each.HasField("string_value_iid"):
+            used.append(("debug_annotation_string_values", each.string_value_iid))
+    assert all(number in interned[table] for table, number in used)
+    assert not used or packet.sequence_flags == TracePacket.SEQ_NEEDS_INCREMENTAL_STATE
+
+
+def check_owners(tracks):
+    """A second track for the same ids would be taken for another process or thread."""
+    processes = [each.process.pid for each in tracks if each.HasField("process")]
+    threads = [each.thread for each in tracks if each.HasField("thread")]
+    assert len(set(processes)) == len(processes)
+    assert len({(each.pid, each.tid) for each in threads}) == len(threads)
+    assert all(each.thread_name and each.pid in processes for each in threads)
+
+
 def parse(path):
     parsed, interned, events = Parsed(), defaultdict(dict), []
     packets = Trace.FromString(path.read_bytes()).packet
@@ -48,19 +71,25 @@ def parse(path):
         for table, entries in packet.interned_data.ListFields():
             for entry in entries:
                 text = entry.name if hasattr(entry, "name") else entry.str.decode()
-                interned[table.name][entry.iid] = text
+                assert entry.iid
+                assert interned[table.name].setdefault(entry.iid, text) == text
         if packet.HasField("track_descriptor"):
             track = packet.track_descriptor
             assert not track.HasField("parent_uuid") or track.parent_uuid in parsed.tracks
+            assert track.uuid not in {0, *parsed.tracks}
             parsed.tracks[track.uuid] = track
         if packet.HasField("track_event"):
             assert packet.track_event.track_uuid in parsed.tracks
+            assert packet.HasField("timestamp")
+            check_interning(packet, interned)
             events.append((packet.timestamp, packet.track_event))
+    check_owners(parsed.tracks.values())
     opened, arrows = {}, {}
     for time, event in sorted(events, key=lambda each: each[0]):
         track = event.track_uuid
         if event.type == TrackEvent.TYPE_SLICE_BEGIN:
             assert track not in opened
+            assert not parsed.tracks[track].HasField("counter")
             details = {
                 interned["debug_annotation_names"][each.name_iid]: each.int_value
                 or interned["debug_annotation_string_values"][each.string_value_iid]
@@ -70,6 +99,7 @@ def parse(path):
             name = interned["event_names"][event.name_iid]
             opened[track] = new = Slice(track, name, category, details, time)
             parsed.slices.append(new)
+            assert arrows.keys().isdisjoint(event.flow_ids)
             arrows |= dict.fromkeys(event.flow_ids, new)
             for arrow in event.terminating_flow_ids:
                 new.caller = arrows.pop(arrow)
@@ -140,6 +170,19 @@ def test_each_command_has_an_arrow_from_its_enqueue_and_estimates_are_marked(tra
         assert each.name == each.caller.details["kernel"] + suffix
         assert each.caller.name == "clEnqueueNDRangeKernel"
         assert parsed.tracks[each.caller.track].thread.tid == 4834
+
+
+@pytest.mark.parametrize("seed", [13, 16, 21, 24])
+def test_several_processes_threads_and_devices(trace, tmp_path, seed):
+    recording = random_run(seed)
+    parsed = trace(saved(recording, tmp_path / "run"))
+    calls = [each for each in parsed.slices if each.name in recording.manifest.functions]
+    assert len(calls) >= len(recording.calls)
+
+
+def test_each_kernel_of_a_graph_ends_an_arrow_of_its_own(trace):
+    kernels = trace(TESTS / "recordings" / "torch-graphs.whyidle").on("Queue")
+    assert all(each.caller for each in kernels)
 
 
 def test_times_are_exact_and_text_is_inert(trace, tmp_path, monkeypatch):

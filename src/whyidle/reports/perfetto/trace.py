@@ -67,7 +67,7 @@ class _Trace:
             if pid not in processes:
                 processes[pid] = writer.process(pid, names[pid])
             if (pid, tid) not in threads:
-                threads[pid, tid] = writer.thread(pid, tid)
+                threads[pid, tid] = writer.thread(pid, tid, names[pid] if pid == tid else "Thread")
             more = f"Thread {tid}, nested calls"
             writer.slices(slices, shown[positions], threads[pid, tid], more, processes[pid])
 

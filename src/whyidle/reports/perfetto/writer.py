@@ -48,7 +48,7 @@ class TraceWriter:
         return self._intern("debug_annotation_string_values", texts)
 
     def track(self, name: str = "", parent: int | None = None, **descriptor: Any) -> int:
-        """Tracks are shown in the order in which they were made."""
+        """A group shows its tracks in the order in which they were made."""
         self._tracks += 1
         if name:
             descriptor |= {"name": printable(name), "sibling_order_rank": self._tracks}
@@ -65,8 +65,9 @@ class TraceWriter:
     def process(self, pid: int, name: str) -> int:
         return self.track(process={"pid": pid & _LARGEST_ID, "process_name": printable(name)})
 
-    def thread(self, pid: int, tid: int) -> int:
-        return self.track(thread={"pid": pid & _LARGEST_ID, "tid": tid & _LARGEST_ID})
+    def thread(self, pid: int, tid: int, name: str) -> int:
+        ids = {"pid": pid & _LARGEST_ID, "tid": tid & _LARGEST_ID}
+        return self.track(thread={**ids, "thread_name": printable(name)})
 
     def instant(self, track: int, time: int, name: str) -> None:
         event = _Event(type=_Event.TYPE_INSTANT, track_uuid=track, name=printable(name))
