@@ -318,16 +318,19 @@ static void callbacks_that_meet(void) {
     pthread_barrier_init(&in_callbacks, NULL, 2);
     launch_counted(queue, 1, NULL, &over);
     finish();
-    for (int pair = 0; pair < CALLS * CALLS; pair++) {
-        struct caller callers[] = {{pair / CALLS}, {pair % CALLS}}, *end = callers + 2;
+    for (int pair = 0; pair < 2 * CALLS * CALLS; pair++) {
+        struct caller callers[] = {{pair / CALLS % CALLS}, {pair % CALLS}}, *end = callers + 2;
+        bool pool_has_one_queue = pair >= CALLS * CALLS;
         alarm(PATIENCE_S);
         pooled = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
         for (struct caller *each = callers; each < end; each++) {
-            each->doomed = new_queue(pooled), each->own = new_queue(pooled);
+            each->doomed = new_queue(pool_has_one_queue ? context : pooled);
+            each->own = new_queue(pool_has_one_queue && each > callers ? context : pooled);
             each->memory = new_buffer(64);
             launch_counted(each->doomed, 1, NULL, NULL);
         }
-        CHECK(clReleaseMemObject(new_buffer(64)) || clReleaseCommandQueue(new_queue(pooled)));
+        CHECK(clReleaseMemObject(new_buffer(64)));
+        CHECK(!pool_has_one_queue && clReleaseCommandQueue(new_queue(pooled)));
         for (struct caller *each = callers; each < end; each++)
             CHECK(clSetEventCallback(over, CL_COMPLETE, meet_and_release, each->doomed));
         for (struct caller *each = callers; each < end; each++)
