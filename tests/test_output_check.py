@@ -39,6 +39,10 @@ def test_a_read_that_failed_is_not_taken_for_zeros(bench):
     assert (stream.length, stream.is_whole) == (0, False)
 
 
+def test_a_refused_read_has_no_read_of_ours_ahead_of_it(bench):
+    assert stream_of(bench.use("pocl"), 0, scenario="refused_read").length == 4
+
+
 def reads(*marks, largest=100):
     return {(1, 0): Stream(100 * len(marks), largest, True, (marks[-1], 0), marks)}
 

@@ -116,7 +116,8 @@ static void follow(struct copy *copy, size_t size, cl_int status) {
     pthread_mutex_unlock(&lock);
 }
 
-/* Issues our read, and has the program's wait for it. Ends with `DONE_AHEAD`. */
+/* Issues our read, and has the program's wait for it. Ends with `DONE_AHEAD`. Ours is not wanted
+ * where the program's will be refused: it would stay in the queue. */
 #define READ_AHEAD(wanted, bytes_needed, name, ...)                                                \
     cl_event ahead = NULL;                                                                         \
     if (wanted) {                                                                                  \
@@ -134,7 +135,7 @@ static void follow(struct copy *copy, size_t size, cl_int status) {
 
 static cl_int read_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocking, size_t offset,
                           size_t size, void *host, WAITS) {
-    READ_AHEAD(!blocking, size, clEnqueueReadBuffer, offset, size)
+    READ_AHEAD(host && !blocking, size, clEnqueueReadBuffer, offset, size)
     cl_int status =
         BELOW(queue)->clEnqueueReadBuffer(queue, memory, blocking, offset, size, host, ALL_WAITS);
     DONE_AHEAD;
@@ -159,8 +160,8 @@ static size_t volume(const size_t *region) { return region[0] * region[1] * regi
 static cl_int read_rectangle(cl_command_queue queue, cl_mem memory, cl_bool blocking, RECTANGLE,
                              void *host, WAITS) {
     const size_t corner[3] = {0};
-    READ_AHEAD(region, volume(region), clEnqueueReadBufferRect, origin, corner, region, row, slice,
-               0, 0)
+    READ_AHEAD(host && region, volume(region), clEnqueueReadBufferRect, origin, corner, region, row,
+               slice, 0, 0)
     cl_int status = BELOW(queue)->clEnqueueReadBufferRect(queue, memory, blocking, THE_RECTANGLE,
                                                           host, ALL_WAITS);
     DONE_AHEAD;
@@ -177,7 +178,7 @@ static size_t image_bytes(cl_mem image, const size_t *region) {
 static cl_int read_image(cl_command_queue queue, cl_mem memory, cl_bool blocking, IMAGE_PART,
                          void *host, WAITS) {
     size_t size = image_bytes(memory, region);
-    READ_AHEAD(size, size, clEnqueueReadImage, origin, region, 0, 0)
+    READ_AHEAD(host && size, size, clEnqueueReadImage, origin, region, 0, 0)
     cl_int status = BELOW(queue)->clEnqueueReadImage(queue, memory, blocking, origin, region, row,
                                                      slice, host, ALL_WAITS);
     DONE_AHEAD;

@@ -264,8 +264,9 @@ static void refused_read(void) {
     set_up();
     cl_event never = clCreateUserEvent(context, NULL);
     CHECK(!clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, 4, NULL, 1, &never, NULL));
+    CHECK(!clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 4, NULL, 1, &never, NULL));
     alarm(20);
-    finish();
+    read_back();
 }
 
 /* The first queue gets no flush of its own. */
