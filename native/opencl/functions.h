@@ -88,8 +88,12 @@
     X(clEnqueueWaitForEvents, "marker", 10)
 
 #define ONLY_FOR_REMEDIES(X)                                                                       \
+    X(clSetCommandQueueProperty, 10)                                                               \
     X(clSetMemObjectDestructorCallback, 11)                                                        \
-    X(clGetProgramBuildInfo, 10) X(clRetainProgram, 10) X(clSetCommandQueueProperty, 10)
+    X(clRetainProgram, 10)                                                                         \
+    X(clGetProgramBuildInfo, 10)                                                                   \
+    X(clRetainKernel, 10)                                                                          \
+    X(clGetKernelInfo, 10)
 
 enum {
     OP_DRIVER_START = FIRST_FUNCTION_OP,
