@@ -19,14 +19,22 @@ struct build {
 struct stand_in {
     struct handle_node node;
     atomic_uint references; /* the driver's count may be stale */
+    atomic_uint kernels;
     _Atomic(cl_program) twin;
+};
+
+/* A kernel that may be the twin's, and must pass for the program's own. */
+struct kernel {
+    struct handle_node node;
+    atomic_uint references;
+    cl_program program;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct loan *loans;
 static struct build builds[64];
 static unsigned build_count;
-static struct handle_map stand_ins;
+static struct handle_map stand_ins, kernels;
 
 /* For one that is not in `builds`, or no longer. */
 static void forget(struct build *build) {
@@ -125,6 +133,8 @@ static cl_int build_program(cl_program program, cl_uint count, const cl_device_i
     struct stand_in *stand_in = stand_in_for(program);
     if (!stand_in || !count != !devices || (data && !notify)) /* the driver refuses these two */
         return BELOW(program)->clBuildProgram(program, count, devices, options, notify, data);
+    if (stand_in->kernels)
+        return CL_INVALID_OPERATION;
     struct build build = {.device = count == 1 ? devices[0] : NULL};
     cl_uint device_count = 0;
     cl_program twin = NULL;
@@ -152,7 +162,10 @@ static cl_int compile_program(cl_program program, cl_uint count, const cl_device
                               const char *options, cl_uint header_count, const cl_program *headers,
                               const char **names, void(CL_CALLBACK *notify)(cl_program, void *),
                               void *data) {
-    set_twin(stand_in_for(program), NULL);
+    struct stand_in *stand_in = stand_in_for(program);
+    if (stand_in && stand_in->kernels)
+        return CL_INVALID_OPERATION;
+    set_twin(stand_in, NULL);
     return BELOW(program)->clCompileProgram(program, count, devices, options, header_count, headers,
                                             names, notify, data);
 }
@@ -182,12 +195,66 @@ static cl_int release_program(cl_program program) {
     return BELOW(program)->clReleaseProgram(program);
 }
 
+/* A kernel keeps its program alive. */
+static cl_kernel attached(cl_kernel kernel, cl_program program) {
+    struct stand_in *stand_in = kernel && program ? stand_in_for(program) : NULL;
+    struct kernel *ours = stand_in ? handle_find_or_add(&kernels, kernel, sizeof *ours) : NULL;
+    if (ours) {
+        retain_program(ours->program = program);
+        stand_in->kernels++;
+        ours->references = 1;
+    }
+    return kernel;
+}
+
+static struct kernel *find_kernel(cl_kernel kernel) {
+    struct kernel *ours = handle_find(&kernels, kernel);
+    return ours && ours->references ? ours : NULL;
+}
+
 static cl_kernel create_kernel(cl_program program, const char *name, cl_int *status) {
-    return BELOW(program)->clCreateKernel(built(program), name, status);
+    return attached(BELOW(program)->clCreateKernel(built(program), name, status), program);
 }
 
 static cl_int create_kernels(cl_program program, cl_uint room, cl_kernel *made, cl_uint *count) {
-    return BELOW(program)->clCreateKernelsInProgram(built(program), room, made, count);
+    cl_uint own_count;
+    count = count || !made ? count : &own_count;
+    cl_int status = BELOW(program)->clCreateKernelsInProgram(built(program), room, made, count);
+    for (cl_uint i = 0; status == CL_SUCCESS && made && i < *count && i < room; i++)
+        attached(made[i], program);
+    return status;
+}
+
+static cl_kernel clone_kernel(cl_kernel kernel, cl_int *status) {
+    struct kernel *ours = find_kernel(kernel);
+    return attached(BELOW(kernel)->clCloneKernel(kernel, status), ours ? ours->program : NULL);
+}
+
+static cl_int retain_kernel(cl_kernel kernel) {
+    struct kernel *ours = find_kernel(kernel);
+    if (ours)
+        ours->references++;
+    return BELOW(kernel)->clRetainKernel(kernel);
+}
+
+static cl_int release_kernel(cl_kernel kernel) {
+    struct kernel *ours = find_kernel(kernel);
+    cl_program program = ours && !--ours->references ? ours->program : NULL;
+    cl_int status = BELOW(kernel)->clReleaseKernel(kernel);
+    if (program) {
+        ((struct stand_in *)handle_find(&stand_ins, program))->kernels--;
+        release_program(program);
+    }
+    return status;
+}
+
+static cl_int kernel_info(cl_kernel kernel, cl_kernel_info name, size_t size, void *value,
+                          size_t *size_out) {
+    cl_int status = BELOW(kernel)->clGetKernelInfo(kernel, name, size, value, size_out);
+    struct kernel *ours = name == CL_KERNEL_PROGRAM && value ? find_kernel(kernel) : NULL;
+    if (ours && status == CL_SUCCESS)
+        memcpy(value, &ours->program, sizeof ours->program);
+    return status;
 }
 
 static cl_int program_info(cl_program program, cl_program_info name, size_t size, void *value,
@@ -222,6 +289,10 @@ static void cover(cl_icd_dispatch *table) {
     COVER(clReleaseProgram, release_program);
     COVER(clCreateKernel, create_kernel);
     COVER(clCreateKernelsInProgram, create_kernels);
+    COVER(clCloneKernel, clone_kernel);
+    COVER(clRetainKernel, retain_kernel);
+    COVER(clReleaseKernel, release_kernel);
+    COVER(clGetKernelInfo, kernel_info);
     COVER(clGetProgramInfo, program_info);
     COVER(clGetProgramBuildInfo, build_info);
 }

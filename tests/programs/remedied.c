@@ -318,7 +318,15 @@ static void build_answers(void) {
     printf("%d\n", clBuildProgram(program, 1, NULL, "-DVALUE=1", NULL, NULL));
     printf("%d\n", clBuildProgram(program, 0, &device, "-DVALUE=1", NULL, NULL));
     printf("%d\n", clBuildProgram(program, 0, NULL, "-DVALUE=1", NULL, &type));
-    CHECK(clReleaseKernel(make_kernel("give")));
+    cl_program owner;
+    CHECK(clCreateKernelsInProgram(program, 1, &kernel, NULL));
+    cl_kernel clone = clCloneKernel(kernel, &status);
+    CHECK(status || clReleaseKernel(kernel) || clRetainKernel(clone) || clReleaseKernel(clone));
+    CHECK(clGetKernelInfo(clone, CL_KERNEL_PROGRAM, sizeof owner, &owner, NULL));
+    printf("%d\n", owner == program);
+    printf("%d\n", clBuildProgram(program, 0, NULL, "-DVALUE=1", NULL, NULL));
+    printf("%d\n", clCompileProgram(program, 0, NULL, "-DVALUE=2", 0, NULL, NULL, NULL, NULL));
+    CHECK(clReleaseKernel(clone));
     CHECK(clCompileProgram(program, 0, NULL, "-DVALUE=2", 0, NULL, NULL, NULL, NULL));
     CHECK(clGetProgramBuildInfo(program, device, CL_PROGRAM_BINARY_TYPE, sizeof type, &type, NULL));
     printf("%u\n", type);
