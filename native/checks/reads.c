@@ -17,7 +17,7 @@ struct copy {
     size_t size;
     cl_event done;
     unsigned askers; /* it stays in the list while the driver is asked about it */
-    bool is_hashed;
+    bool is_over;
     char bytes[];
 };
 
@@ -38,19 +38,19 @@ static void configure(const struct setting *setting) {
 
 static bool is_next_of_its_site(const struct copy *copy) {
     const struct copy *first = copies;
-    while (first && (first->site != copy->site || first->is_hashed))
+    while (first && (first->site != copy->site || first->is_over))
         first = first->next;
     return first == copy;
 }
 
 /* Lets go of the lock meanwhile. */
-static bool has_arrived(struct copy *copy) {
+static cl_int state_of(struct copy *copy) {
     copy->askers++;
     pthread_mutex_unlock(&lock);
     cl_int state = event_state(BELOW(copy->done), copy->done);
     pthread_mutex_lock(&lock);
     copy->askers--;
-    return state <= CL_COMPLETE;
+    return state;
 }
 
 static void remove_from_list(const struct copy *copy) {
@@ -65,13 +65,14 @@ static void hash_finished_copies(void) {
     struct copy *spent = NULL;
     pthread_mutex_lock(&lock);
     for (struct copy *copy = copies, *next; copy; copy = next) {
-        if (is_next_of_its_site(copy) && has_arrived(copy) && !copy->is_hashed) {
+        cl_int state = is_next_of_its_site(copy) ? state_of(copy) : CL_QUEUED;
+        if (state == CL_COMPLETE && !copy->is_over) { /* one that failed stays owed */
             digests_add(copy->site, copy->bytes, copy->size);
             digests_owe(copy->site, -1);
-            copy->is_hashed = true;
         }
+        copy->is_over |= state <= CL_COMPLETE;
         next = copy->next;
-        if (copy->is_hashed && !copy->askers) {
+        if (copy->is_over && !copy->askers) {
             remove_from_list(copy);
             copy->next = spent;
             spent = copy;
@@ -115,7 +116,8 @@ static void follow(struct copy *copy, size_t size, cl_int status) {
     pthread_mutex_unlock(&lock);
 }
 
-/* Issues our read, and has the program's wait for it. Ends with `DONE_AHEAD`. */
+/* Issues our read, and has the program's wait for it. Ends with `DONE_AHEAD`. Ours is not wanted
+ * where the program's will be refused: it would stay in the queue. */
 #define READ_AHEAD(wanted, bytes_needed, name, ...)                                                \
     cl_event ahead = NULL;                                                                         \
     if (wanted) {                                                                                  \
@@ -133,7 +135,7 @@ static void follow(struct copy *copy, size_t size, cl_int status) {
 
 static cl_int read_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocking, size_t offset,
                           size_t size, void *host, WAITS) {
-    READ_AHEAD(!blocking, size, clEnqueueReadBuffer, offset, size)
+    READ_AHEAD(host && !blocking, size, clEnqueueReadBuffer, offset, size)
     cl_int status =
         BELOW(queue)->clEnqueueReadBuffer(queue, memory, blocking, offset, size, host, ALL_WAITS);
     DONE_AHEAD;
@@ -158,8 +160,8 @@ static size_t volume(const size_t *region) { return region[0] * region[1] * regi
 static cl_int read_rectangle(cl_command_queue queue, cl_mem memory, cl_bool blocking, RECTANGLE,
                              void *host, WAITS) {
     const size_t corner[3] = {0};
-    READ_AHEAD(region, volume(region), clEnqueueReadBufferRect, origin, corner, region, row, slice,
-               0, 0)
+    READ_AHEAD(host && region, volume(region), clEnqueueReadBufferRect, origin, corner, region, row,
+               slice, 0, 0)
     cl_int status = BELOW(queue)->clEnqueueReadBufferRect(queue, memory, blocking, THE_RECTANGLE,
                                                           host, ALL_WAITS);
     DONE_AHEAD;
@@ -176,7 +178,7 @@ static size_t image_bytes(cl_mem image, const size_t *region) {
 static cl_int read_image(cl_command_queue queue, cl_mem memory, cl_bool blocking, IMAGE_PART,
                          void *host, WAITS) {
     size_t size = image_bytes(memory, region);
-    READ_AHEAD(size, size, clEnqueueReadImage, origin, region, 0, 0)
+    READ_AHEAD(host && size, size, clEnqueueReadImage, origin, region, 0, 0)
     cl_int status = BELOW(queue)->clEnqueueReadImage(queue, memory, blocking, origin, region, row,
                                                      slice, host, ALL_WAITS);
     DONE_AHEAD;

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -273,5 +274,128 @@ static void forks_to_load_a_library(void) {
     pthread_join(thread, NULL);
 }
 
-MAIN(SCENARIO(crowd), SCENARIO(forks_to_load_a_library), SCENARIO(forks_in_a_crowd),
+static pthread_barrier_t in_callbacks;
+
+/* Meets the other thread's callback, and so holds up whatever call it was run from. */
+static void meet_and_release(cl_event event, cl_int state, void *last_of_queue) {
+    pthread_barrier_wait(&in_callbacks);
+    CHECK(clReleaseCommandQueue(last_of_queue));
+    CHECK(clReleaseMemObject(new_buffer(64)));
+}
+
+enum { WAIT, FREE, ALLOCATE, OPEN_QUEUE, CLOSE_QUEUE, USER_EVENT, BUILD, CALLS };
+struct caller {
+    int call;
+    cl_command_queue own, doomed;
+    cl_mem memory;
+    pthread_t thread;
+};
+
+static void *call_once(void *given) {
+    struct caller *caller = given;
+    if (caller->call == WAIT)
+        CHECK(clFinish(caller->own));
+    else if (caller->call == FREE)
+        CHECK(clReleaseMemObject(caller->memory));
+    else if (caller->call == ALLOCATE)
+        new_buffer(64);
+    else if (caller->call == OPEN_QUEUE)
+        new_queue(pooled);
+    else if (caller->call == CLOSE_QUEUE)
+        CHECK(clReleaseCommandQueue(caller->own));
+    else if (caller->call == USER_EVENT)
+        clCreateUserEvent(pooled, NULL);
+    else
+        CHECK(clBuildProgram(clCreateProgramWithSource(context, 1, &source, 0, 0), 0, 0, "", 0, 0));
+    CHECK(clFlush(queue)); /* runs the callback, if nothing else did */
+    return NULL;
+}
+
+/* Every pair of calls, each with a callback inside it. Needs a driver with no callback thread. */
+static void callbacks_that_meet(void) {
+    cl_event over;
+    prepare();
+    pthread_barrier_init(&in_callbacks, NULL, 2);
+    launch_counted(queue, 1, NULL, &over);
+    finish();
+    for (int pair = 0; pair < 2 * CALLS * CALLS; pair++) {
+        struct caller callers[] = {{pair / CALLS % CALLS}, {pair % CALLS}}, *end = callers + 2;
+        bool pool_has_one_queue = pair >= CALLS * CALLS;
+        alarm(PATIENCE_S);
+        pooled = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+        for (struct caller *each = callers; each < end; each++) {
+            each->doomed = new_queue(pool_has_one_queue ? context : pooled);
+            each->own = new_queue(pool_has_one_queue && each > callers ? context : pooled);
+            each->memory = new_buffer(64);
+            launch_counted(each->doomed, 1, NULL, NULL);
+        }
+        CHECK(clReleaseMemObject(new_buffer(64)));
+        CHECK(!pool_has_one_queue && clReleaseCommandQueue(new_queue(pooled)));
+        for (struct caller *each = callers; each < end; each++)
+            CHECK(clSetEventCallback(over, CL_COMPLETE, meet_and_release, each->doomed));
+        for (struct caller *each = callers; each < end; each++)
+            CHECK(pthread_create(&each->thread, NULL, call_once, each));
+        for (struct caller *each = callers; each < end; each++)
+            pthread_join(each->thread, NULL);
+        for (struct caller *each = callers; each < end; each++) {
+            cl_uint left = 1;
+            clGetCommandQueueInfo(each->doomed, CL_QUEUE_REFERENCE_COUNT, sizeof left, &left, NULL);
+            CHECK(left);
+        }
+    }
+}
+
+static void *compile_with_each(void *unused) {
+    for (int i = 0; i < 50; i++)
+        for (char **path = arguments; *path; path++) {
+            int (*compile)(void *, int, void *) =
+                dlsym(dlopen(*path, RTLD_LAZY), "nvrtcCompileProgram");
+            CHECK(compile(NULL, i, NULL) != i + path - arguments);
+        }
+    return unused;
+}
+
+/* Each argument is an NVRTC that adds its own index to the count of options. */
+static void nvrtc(void) {
+    pthread_t threads[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, compile_with_each, NULL));
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    puts("0");
+}
+
+/* Only objects that the test driver frees: it keeps contexts, queues and programs for good. */
+static void come_and_go(void) {
+    for (int i = 0; i < 2000; i++)
+        launch_counted(queue, 64 + i % 7, NULL, NULL);
+    use_events(queue);
+    use_callbacks(queue);
+    churn_buffers(queue);
+    for (int i = 0; i < 20; i++) {
+        CHECK(clReleaseKernel(make_kernel("other")));
+        start_brief_threads(queue);
+    }
+    while (callbacks_owed)
+        finish(), usleep(1000);
+    CHECK(clFinish(queue) || clFinish(pooled_queues[0]));
+}
+
+static void tell_memory(void) {
+    long mapped, resident, shared, page = getpagesize();
+    FILE *sizes = fopen("/proc/self/statm", "r");
+    CHECK(fscanf(sizes, "%ld %ld %ld", &mapped, &resident, &shared) != 3 || fclose(sizes));
+    struct mallinfo2 heap = mallinfo2();
+    printf("%zu %ld %ld\n", heap.uordblks + heap.hblkhd, mapped * page, (resident - shared) * page);
+}
+
+/* A line for each round, with the bytes that are allocated, mapped and privately resident. */
+static void rounds(void) {
+    prepare();
+    for (int i = 0; i < argument(0, 1); i++)
+        come_and_go(), tell_memory();
+}
+
+MAIN(SCENARIO(crowd), SCENARIO(nvrtc), SCENARIO(rounds), SCENARIO(callbacks_that_meet),
+     SCENARIO(forks_to_load_a_library), SCENARIO(forks_in_a_crowd),
      SCENARIO(forks_during_a_library_walk))
