@@ -127,6 +127,14 @@ def test_cpu_runtime_is_all_that_is_registered(bench, nvidia_library):
     assert follow(bench, finding) == "gpu"
 
 
+def test_folders_that_cannot_be_read_are_passed_over(bench, no_icd_files, nvidia_library):
+    closed = "/" + "x" * 300  # root may read any folder, so this name stands for one that is shut
+    bench.env["LD_LIBRARY_PATH"] = f"{closed}:{bench.env['LD_LIBRARY_PATH']}"
+    bench.env |= {"OCL_ICD_VENDORS": f"{closed}/", "CONDA_PREFIX": closed}
+    finding = top(bench.run("surface:counts", code=2), "no-driver")
+    assert follow(bench, finding) == "gpu"
+
+
 def test_dead_icd_file(bench):
     (bench.folder / "vendors/test.icd").write_text("/opt/gone/libdriver.so\n")
     finding = top(bench.run("surface:counts", code=2), "no-driver")

@@ -1,6 +1,7 @@
 """Finds shared libraries as the dynamic linker would, and where it would not."""
 
 import glob
+import os
 import platform
 import re
 import subprocess
@@ -20,12 +21,8 @@ DRIVER_VENDORS = {
 _GPU_LIBRARY = re.compile(r"lib(OpenCL|clblast|cu(da|dart|dnn|blas|fft|rand)|nvrtc|amdhip)\w*\.so")
 _DEFAULT_FOLDERS = (f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/lib")
 _USUAL_PLACES = (
-    *(
-        "/usr/local/nvidia/lib64",
-        "/usr/local/cuda*/lib64",
-        "/opt/rocm*/lib",
-        "/opt/rocm*/opencl/lib",
-    ),
+    *("/usr/local/nvidia/lib64", "/usr/local/cuda*/lib64"),
+    *("/opt/rocm*/lib", "/opt/rocm*/opencl/lib"),
     *("/usr/lib/*/intel-opencl", "/usr/local/lib/intel-opencl", "/usr/lib/wsl/lib"),
 )
 
@@ -43,13 +40,15 @@ def _linker_cache() -> list[tuple[str, str]]:
 
 
 def on_search_path(name: str, environment: Mapping[str, str]) -> list[str]:
+    """As the linker does, it passes over a folder that may not be read."""
     if "/" in name:
-        return [name] if Path(name).is_file() else []
-    folders = filter(None, environment.get("LD_LIBRARY_PATH", "").split(":"))
-    paths = [str(Path(folder, name)) for folder in folders]
-    paths += [path for cached, path in _linker_cache() if cached == name]
-    paths += [f"{folder}/{name}" for folder in _DEFAULT_FOLDERS]
-    return [path for path in paths if Path(path).is_file()]
+        paths = [name]
+    else:
+        folders = filter(None, environment.get("LD_LIBRARY_PATH", "").split(":"))
+        paths = [str(Path(folder, name)) for folder in folders]
+        paths += [path for cached, path in _linker_cache() if cached == name]
+        paths += [f"{folder}/{name}" for folder in _DEFAULT_FOLDERS]
+    return list(filter(os.path.isfile, paths))  # Path.is_file would raise
 
 
 def anywhere(name: str, environment: Mapping[str, str], loaded: list[str]) -> str:
@@ -58,8 +57,9 @@ def anywhere(name: str, environment: Mapping[str, str], loaded: list[str]) -> st
     folders = [*_USUAL_PLACES, *(f"{glob.escape(folder)}/nvidia/*/lib" for folder in packages)]
     if prefix := environment.get("CONDA_PREFIX"):
         folders.append(f"{glob.escape(prefix)}/lib")
-    patterns = (f"{folder.lstrip('/')}/{glob.escape(name)}" for folder in folders)
-    elsewhere = (str(path) for pattern in patterns for path in Path("/").glob(pattern))
+    patterns = (f"{folder}/{glob.escape(name)}" for folder in folders)
+    # Path.glob raises at a folder that may not be read.
+    elsewhere = (path for pattern in patterns for path in glob.iglob(pattern))  # noqa: PTH207
     return next(iter(on_search_path(name, environment)), None) or next(elsewhere, "")
 
 

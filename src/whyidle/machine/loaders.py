@@ -1,6 +1,7 @@
 """Where an OpenCL loader looks for drivers. Each build has its own folder and variables."""
 
 import mmap
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -37,7 +38,7 @@ def describe_loader(path: str, environment: Mapping[str, str], cwd: str = "") ->
     folder = given["OCL_ICD_VENDORS"] or given["OPENCL_VENDOR_PATH"] or f"{prefix}/OpenCL/vendors"
     names = filter(None, given["OCL_ICD_FILENAMES"].split(":"))
     entries = [_entry("OCL_ICD_FILENAMES", name, environment) for name in names]
-    if Path(cwd, folder).is_dir():
+    if os.path.isdir(Path(cwd, folder)):  # noqa: PTH112 - it takes a refusal for "no"
         entries += entries_in(Path(cwd, folder), environment)
     elif is_ocl_icd and folder.endswith(".icd"):
         entries += _read([Path(cwd if "/" in folder else SYSTEM_FOLDER, folder)], environment)
