@@ -199,6 +199,12 @@ def test_the_command_knows_every_demo(bench):
     one_line(bench.whyidle("demo", "nonesuch"), *FLAWS)
 
 
+def test_help_gives_a_named_demos_own_options(bench):
+    assert "--bare" in bench.whyidle("demo", "--help").stdout
+    assert "--leaves" in bench.whyidle("demo", "tree", "--help").stdout
+    assert not list(bench.folder.glob("*.whyidle"))
+
+
 def test_bench_ranks_machines(pocl):
     shown = pocl.whyidle("bench", "--seconds", 0.1, "--save", "here.json")
     assert shown.returncode == 0

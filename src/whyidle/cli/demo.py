@@ -12,6 +12,7 @@ _DEMOS = ("labels", "tree", "offload", "matmul", "md")
 
 
 def demo(
+    context: typer.Context,
     words: Annotated[
         list[str] | None,
         typer.Argument(
@@ -21,18 +22,25 @@ def demo(
     bare: Annotated[bool, typer.Option("--bare", help="Run the workload alone.")] = False,
     output: Output = None,
     force: Force = False,
+    wants_help: Annotated[
+        bool, typer.Option("--help", "-h", help="Show this message, or with a NAME its options.")
+    ] = False,
 ) -> None:
     """Record and report on a built-in workload that has a flaw."""
     words = words or []
-    name, *arguments = words if words and not words[0].startswith("-") else [_DEMOS[0], *words]
+    is_named = words and not words[0].startswith("-")
+    if wants_help and not is_named:
+        print(context.get_help())
+        return
+    name, *arguments = words if is_named else [_DEMOS[0], *words]
     if name not in _DEMOS:
         raise UserError(f"there is no demo {name!r}: choose from {', '.join(_DEMOS)}")
     command = [sys.executable, "-P", "-m", f"whyidle.demos.{name}", *arguments]
-    if bare:
+    if bare or wants_help:
         from whyidle.capture.child import become
         from whyidle.capture.injection import users_environment
 
-        become(command, users_environment())
+        become(command + ["--help"] * wants_help, users_environment())
     path = output or output_file.default_name(name, ".whyidle")
     output_file.check_writable(path, may_exist=force or not output)
     raise typer.Exit(record_and_report(command, Job(), path, force))
