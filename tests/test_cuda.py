@@ -9,6 +9,8 @@ import pytest
 from cuda_support import use_cuda
 from support import GPU, HAS_GPU, launches, rules
 
+from whyidle.machine import cupti
+
 DRIVERS = ["test", GPU]
 
 
@@ -194,17 +196,18 @@ def test_the_programs_own_profiler_comes_first(bench, driver, is_linked):
     assert not run.report()["devices"][0]["launches_exact"]
 
 
-def test_the_cupti_among_the_programs_packages_comes_first(bench):
+@pytest.mark.parametrize("in_wheel", cupti._IN_PACKAGES)
+def test_the_cupti_among_the_programs_packages_comes_first(bench, in_wheel):
     use_cuda(bench)
     packages = bench.folder / "site-packages"
-    (packages / "nvidia/cu13/lib").mkdir(parents=True)
-    shutil.copy(bench.env.pop("WHYIDLE_CUPTI"), packages / "nvidia/cu13/lib")
+    (packages / in_wheel).parent.mkdir(parents=True)
+    shutil.copy(bench.env.pop("WHYIDLE_CUPTI"), packages / in_wheel)
     module = shutil.copy(bench.builder.library("libmodule.so"), packages)
     bench.env["LD_PRELOAD"] = module
     run = bench.run(bench.builder.folder / "streamer", "counts")
     assert launches(run.report()) == 472
     loaded = [path for path in run.recording.manifest.processes[0].libraries if "libcupti" in path]
-    assert loaded == [f"{packages}/nvidia/cu13/lib/libcupti.so.13"]
+    assert loaded == [f"{packages}/{in_wheel}"]
 
 
 def top_finding(bench, *command):

@@ -13,7 +13,8 @@
 
 struct nvidia nvidia;
 
-/* From a folder of Python packages, and from the folder of a toolkit's libcudart. */
+/* From a folder of Python packages, and from the folder of a toolkit's libcudart. These are for
+ * the program's own folders. machine/cupti.py searches the rest, for WHYIDLE_CUPTI_FOUND. */
 static const char *const in_packages[] = {"nvidia/cu13/lib/libcupti.so.13",
                                           "nvidia/cuda_cupti/lib/libcupti.so.12"};
 static const char *const in_toolkit[] = {"", "../extras/CUPTI/lib64/", "../../cuda_cupti/lib/"};

@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+# native/cuda/nvidia.c seeks the same among the program's own packages. A test holds it to this.
 _IN_PACKAGES = ("nvidia/cu13/lib/libcupti.so.13", "nvidia/cuda_cupti/lib/libcupti.so.12")
 _IN_TOOLKIT = ("lib64", "lib", "extras/CUPTI/lib64")
 
