@@ -127,6 +127,11 @@ def test_advice_is_never_chosen(bench):
     assert result["best"] == NOTHING
 
 
+def test_copies_of_a_server_are_declined_for_that_reason(bench):
+    result = script(bench, "echo took 1; sleep 9", "--copies", 2, "--ready", "took", "--load", ":")
+    assert "Copies were not tried: that cannot be done with --ready or --load." in result["notes"]
+
+
 def test_a_server_is_tuned_under_load(bench):
     programs, bench.env["PYOPENCL_NO_CACHE"] = TESTS / "programs", "1"
     flags = ["--ready", "listening", "--load", f"{sys.executable} {programs / 'client.py'} 0"]
@@ -194,6 +199,13 @@ def test_the_users_files_are_not_put_at_risk(bench, write):
     assert outcomes(result)["N=1"][0] == "not-tried"
     assert (bench.folder / "result").read_text().strip() == "2"
     assert outcomes(script(bench, text, *flags, "--allow-writes"))["N=1"][1] == "different"
+
+
+def test_a_file_that_a_value_writes_only_once_is_listed(bench):
+    write = '[ "$WHYIDLE_WRITES" ] && [ ! -e once ] && echo > once'  # in its first checked run
+    text = f'if [ "$A" ]; then {write}; echo took 1; else echo took 2; fi'
+    result = script(bench, text, "--env", "A=1", "--check", "true")
+    assert result["written_files"] == [str(bench.folder / "once")]
 
 
 def test_a_renamed_folder_and_the_loads_files_count_too(bench):
@@ -267,6 +279,7 @@ def test_it_asks_first_and_its_report_keeps_text_as_text(bench):
         (["--env", "A B=1"], "NAME=a,b,c"),
         (["--budget", "soon"], "--budget"),
         (["-o", "missing/fix.toml"], "cannot write"),
+        (["-o", "both", "--save", "./both", "--force"], "written twice"),
     ],
 )
 def test_bad_options_are_refused_before_anything_runs(bench, flags, words):

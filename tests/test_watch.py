@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support import TESTS, WHYIDLE, needs_gpu, one_line, report_on
 
-from whyidle.capture import coarse
+from whyidle.capture import watching
 from whyidle.errors import UserError
 from whyidle.machine import nvml, process_files
 from whyidle.machine.drm import drm_gauges
@@ -131,9 +131,9 @@ def test_a_process_of_another_user(monkeypatch):
     def refuse(process):
         raise PermissionError
 
-    monkeypatch.setattr(coarse, "mapped_files", refuse)
+    monkeypatch.setattr(watching, "mapped_files", refuse)
     with pytest.raises(UserError, match="no permission"):
-        coarse.find_process(os.getppid())
+        watching.find_process(os.getppid())
 
 
 def watch_here(pid, seconds):
@@ -143,7 +143,7 @@ def watch_here(pid, seconds):
     from whyidle.reports import json_report
 
     with Signals() as signals:
-        recording = coarse.watch_process(psutil.Process(pid), seconds, signals)
+        recording = watching.watch_process(psutil.Process(pid), seconds, signals)
     return json_report.render(Diagnosis(Analysis(recording)))["coarse"]
 
 

@@ -1,4 +1,7 @@
-"""Samples the CPU time and memory of a process and its descendants, with psutil alone."""
+"""Samples the CPU time and memory of a process and its descendants, with psutil alone.
+
+It serves `watch` and installs without the recorder. `ProcessTree` is finer, and needs Linux.
+"""
 
 import contextlib
 import os

@@ -20,6 +20,7 @@ _VARIABLES = (
     *("*_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK", "NVIDIA_DRIVER_CAPABILITIES"),
     *("CONDA_PREFIX", "LD_LIBRARY_PATH", CUDA_HOOK),
 )
+_NEEDS_QUOTING = re.compile(r"[\s:$]")  # which LD_PRELOAD has no way to do
 
 
 def _library_path(name: str) -> Path:
@@ -110,7 +111,7 @@ def _add_library(
         raise UserError(f"the recorder is missing from {path.parent}: reinstall whyidle")
     if any(Path(each).name == name for each in environment.get(variable, "").split(":")):
         return  # a second copy would patch every driver again
-    if re.search(r"[\s:$]", str(path)):  # LD_PRELOAD has no way to quote
+    if _NEEDS_QUOTING.search(str(path)):
         if folder:
             (folder / name).symlink_to(path)
             path = folder / name
@@ -125,7 +126,7 @@ def _add_library(
 def unattended_variables(spool: Path, disk_cap: int) -> dict[str, str]:
     """For a job that someone else starts."""
     library = _library_path("libwhyidle.so")
-    if re.search(r"[\s:$]", str(library)):
+    if _NEEDS_QUOTING.search(str(library)):
         raise UserError(f"nothing can be preloaded from {library.parent}: install elsewhere")
     return {
         "LD_PRELOAD": str(library),

@@ -1,4 +1,4 @@
-"""Samples the CPU time and memory of the program with all its descendants."""
+"""Samples the CPU time and memory of a program's processes, and notes any without the recorder."""
 
 import contextlib
 import re

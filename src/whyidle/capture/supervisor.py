@@ -48,7 +48,11 @@ class Outcome:
 
 
 class Supervisor:
-    """Use it inside `with signals`, entered before any thread starts."""
+    """Use it inside `with signals`, entered before any thread starts.
+
+    With `keep_output` the run is a trial: its output is stored and not shown, and a signal stops
+    the program instead of being passed on.
+    """
 
     def __init__(
         self, job: Job, watchers: Sequence[Watcher], signals: Signals, keep_output: bool = False
@@ -108,11 +112,8 @@ class Supervisor:
     def _has_ended(self, program: Child) -> bool:
         outcome = self.outcome
         if ending := program.ending():
-            # Windows' clock may not have ticked.
-            outcome.wall, outcome.exit_code = (
-                max(ending.moment - outcome.start, 1),
-                ending.exit_code,
-            )
+            outcome.wall = max(ending.moment - outcome.start, 1)  # Windows' clock may not tick
+            outcome.exit_code = ending.exit_code
             outcome.cpu, outcome.peak_resident_bytes = ending.cpu, ending.peak_resident_bytes
         return bool(ending)
 

@@ -1,16 +1,16 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from whyidle.cli import options
+from whyidle.cli.results import tell
 from whyidle.errors import UserError
-from whyidle.text import printable
 
 
 def apply(
     fix_file: Annotated[Path, typer.Argument(metavar="fix.toml", show_default=False)],
-    command: Annotated[list[str], typer.Argument(metavar="-- CMD...", show_default=False)],
+    command: options.Command,
     trust: Annotated[
         bool, typer.Option("--trust", help="Let the file set variables such as LD_PRELOAD.")
     ] = False,
@@ -33,20 +33,16 @@ def apply(
     fix, proven = load_fix(fix_file, trust)
     for name, value in fix.args.items():
         if not any(f"{{{name}}}" in word for word in command):
-            _warn(f"the command has no {{{name}}}, so {name}={value} was not filled in")
+            tell(f"the command has no {{{name}}}, so {name}={value} was not filled in")
     command = fix.command(command)
     if proven.command and Path(command[0]).name not in proven.command:
-        _warn(f"this fix was proven on another program: {proven.command}")
+        tell(f"this fix was proven on another program: {proven.command}")
     if fix.remedies and not has_recorder():
-        _warn("this install has no recorder, so the remedies cannot be loaded")
+        tell("this install has no recorder, so the remedies cannot be loaded")
     elif fix.remedies and not can_preload(command[0]):
-        _warn(f"{command[0]} uses another C library, so the remedies cannot be loaded")
+        tell(f"{command[0]} uses another C library, so the remedies cannot be loaded")
     # With no recording, all that the recorder does for CUDA is to say that it does nothing.
     hooks = cuda_hook() if fix.needs_opencl and has_recorder() else {}
     if proven.device and proven.driver:
         fix += Fix.of(ProvenOn(proven.device, proven.driver))
     become(command, hooks | fix.environment(command[0]))
-
-
-def _warn(text: str) -> None:
-    print(f"whyidle: {printable(text)}", file=sys.stderr, flush=True)

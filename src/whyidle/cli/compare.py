@@ -1,15 +1,13 @@
 import contextlib
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from whyidle.cli import options, output_file
-from whyidle.cli.results import Html, check_page_path, json_of, progress, save_page, save_result
+from whyidle.cli import options
+from whyidle.cli.results import check_outputs, progress, save_page, save_result, show
 from whyidle.errors import UserError, readable
-from whyidle.reports.page import Page
 
 
 def compare(
@@ -26,8 +24,8 @@ def compare(
     ready: options.Ready = None,
     load: options.Load = None,
     save: options.Save = None,
-    html: Html = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files it saves.")] = False,
+    html: options.Html = None,
+    force: options.Force = False,
     label: options.Label = None,
     as_json: options.Json = False,
 ) -> None:
@@ -41,26 +39,17 @@ def compare(
     job = options.job(duration, ready, load, [])
     method = options.method(job, metric, higher_is_better, budget, runs, prepare, cleanup)
     labels = options.labels(label)
-    if save:
-        output_file.check_writable(save, may_exist=force)
-    if html:
-        check_page_path(html, force, save)
+    check_outputs({"--save": save, "--html": html}, force)
 
     if not any(map(_is_recording, commands)):
         result = comparison.compare_commands(commands, method, progress)
-        progress("")
     elif method != Method():
         raise UserError("recordings are compared as they are: the options for running do not apply")
     else:
         result = comparison.compare_recordings(commands)
     result.labels = labels
     result.relabel(readable)
-    if as_json:
-        print(json_of(result).decode())
-    else:
-        page = Page(sys.stdout)
-        comparison_report.render(result, page)
-        page.show()
+    show(result, as_json, lambda page: comparison_report.render(result, page))
     if save:
         save_result(result, save, force)
     if html:

@@ -37,6 +37,10 @@ Cleanup = Annotated[str | None, typer.Option(metavar="CMD", help="After each run
 Save = Annotated[
     Path | None, typer.Option(metavar="RESULT.json", help="Save it for `whyidle table`.")
 ]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write a page with the intervals and curves.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the files it saves.")]
 Label = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Say what the job is.")]
 DiskCap = Annotated[
     str, typer.Option(metavar="SIZE", help="The most disk space for the records, such as 200MB.")
@@ -52,9 +56,14 @@ def pattern(option: str, text: str) -> re.Pattern[str]:
         raise UserError(f"{option} {text!r} is not a regular expression: {error}") from None
 
 
+def check_seconds(option: str, seconds: float) -> None:
+    if not 0 < seconds < math.inf:
+        raise UserError(f"{option} must be a positive number of seconds, not {seconds:g}")
+
+
 def job(duration: float | None, ready: str | None, load: str | None, marks: list[str]) -> Job:
-    if duration is not None and not 0 < duration < math.inf:
-        raise UserError(f"--duration must be a positive number of seconds, not {duration:g}")
+    if duration is not None:
+        check_seconds("--duration", duration)
     return Job(
         duration,
         None if ready is None else pattern("--ready", ready),
@@ -79,10 +88,10 @@ def method(
     if job.duration is not None and metric is None and job.load is None:
         raise UserError("--duration needs --metric: every run would take the same time")
     found = None if metric is None else pattern("--metric", metric)
-    return Method(job, found, higher_is_better, _seconds(budget), runs, prepare, cleanup)
+    return Method(job, found, higher_is_better, _budget(budget), runs, prepare, cleanup)
 
 
-def _seconds(text: str) -> float:
+def _budget(text: str) -> float:
     match = re.fullmatch(r"(\d*\.?\d+) ?([smh]?)", text.strip())
     if not match or not 0 < float(match[1]) < 1e9:
         raise UserError(f"--budget {text!r} is not a time such as 90s, 5m or 2h")

@@ -2,22 +2,17 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING, BinaryIO
 
 from whyidle.cli import output_file
 from whyidle.errors import UserError
+from whyidle.reports.page import Page
 from whyidle.text import shortened
 
 if TYPE_CHECKING:
     from whyidle.experiments.result import Result
-
-Html = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write a page with the intervals and curves.")
-]
 
 
 def progress(text: str) -> None:
@@ -31,33 +26,51 @@ def tell(text: str) -> None:
     print(f"whyidle: {shortened(text, 400)}", file=sys.stderr, flush=True)
 
 
-def json_of(result: "Result") -> bytes:
+def show(result: "Result", as_json: bool, render: Callable[[Page], None]) -> None:
+    progress("")
+    if as_json:
+        print(_json_of(result).decode())
+    else:
+        page = Page(sys.stdout)
+        render(page)
+        page.show()
+
+
+def _json_of(result: "Result") -> bytes:
     import msgspec
 
     return msgspec.json.format(msgspec.json.encode(result))
 
 
-def check_page_path(path: Path, force: bool, *other_outputs: Path | None) -> None:
-    output_file.check_writable(path, may_exist=force)
-    if any(other and os.path.realpath(other) == os.path.realpath(path) for other in other_outputs):
-        raise UserError(f"{path} would be written twice: give --html another name")
+def check_outputs(by_option: Mapping[str, Path | None], force: bool, *others: Path) -> None:
+    """Each file that was asked for can be written, and is no other that the command writes."""
+    taken = set(map(os.path.realpath, others))
+    for option, path in by_option.items():
+        if path:
+            output_file.check_writable(path, may_exist=force)
+            if (real := os.path.realpath(path)) in taken:
+                raise UserError(f"{path} would be written twice: give {option} another name")
+            taken.add(real)
 
 
 def save_page(result: "Result", render: Callable[[], str], path: Path, force: bool) -> None:
     from whyidle.experiments.anonymous import anonymous
 
     result.relabel(anonymous)
-    _save(render().encode(), path, force)
+    text = render().encode()
+    save_file(path, lambda file: file.write(text), force)
 
 
 def save_result(result: "Result", path: Path, force: bool) -> Path:
     from whyidle.experiments.anonymous import anonymous
 
     result.relabel(anonymous)
-    return _save(json_of(result) + b"\n", path, force)
+    text = _json_of(result) + b"\n"
+    return save_file(path, lambda file: file.write(text), force)
 
 
-def _save(text: bytes, path: Path, force: bool) -> Path:
-    if (saved_as := output_file.save(path, lambda file: file.write(text), force)) != path:
+def save_file(path: Path, write: Callable[[BinaryIO], object], force: bool) -> Path:
+    """Says so if it had to take another name."""
+    if (saved_as := output_file.save(path, write, force)) != path:
         tell(f"saved as {saved_as}")
     return saved_as

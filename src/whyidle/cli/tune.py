@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from whyidle.cli import options, output_file
-from whyidle.cli.results import (
-    Html,
-    check_page_path,
-    json_of,
-    progress,
-    save_page,
-    save_result,
-    tell,
-)
+from whyidle.cli.results import check_outputs, progress, save_page, save_result, show, tell
 from whyidle.errors import UserError, readable
-from whyidle.reports.page import Page
 from whyidle.units import SECOND, show_time
 
 if TYPE_CHECKING:
@@ -63,8 +54,8 @@ def tune(
     ready: options.Ready = None,
     load: options.Load = None,
     save: options.Save = None,
-    html: Html = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files it saves.")] = False,
+    html: options.Html = None,
+    force: options.Force = False,
     label: options.Label = None,
     as_json: options.Json = False,
 ) -> None:
@@ -88,28 +79,20 @@ def tune(
     _check_names(request)
     labels, fix_path = options.labels(label), output or Path("fix.toml")
     output_file.check_writable(fix_path, may_exist=force or not output)
-    if save:
-        output_file.check_writable(save, may_exist=force)
-    if html:
-        check_page_path(html, force, save, fix_path)
+    check_outputs({"--save": save, "--html": html}, force, fix_path)
     _ask(request, yes)
 
     with Signals() as signals:
         # Only now: numpy and polars start threads, which must not take signals, and set variables.
         users_environment()
         from whyidle.reports import tuning_report
-        from whyidle.tuning import summary
+        from whyidle.tuning import tuner
 
-        result, fix = summary.tune(request, signals, progress, tell)
+        result, fix = tuner.tune(request, signals, progress, tell)
     progress("")
     result.labels = labels
     apply_command = _save_fix(request, result, fix, fix_path, force) if fix else ""
-    if as_json:
-        print(json_of(result).decode())
-    else:
-        page = Page(sys.stdout)
-        tuning_report.render(result, page, apply_command)
-        page.show()
+    show(result, as_json, lambda page: tuning_report.render(result, page, apply_command))
     if save:
         save_result(result, save, force)
     if html:

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from whyidle.cli import options, output_file
-from whyidle.cli.results import progress, tell
-from whyidle.cli.run import Force
+from whyidle.cli.results import progress, save_file
 from whyidle.errors import UserError
 from whyidle.reports.page import Page
 
@@ -20,14 +19,14 @@ def watch(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="RUN", help="Also save a recording.")
     ] = None,
-    force: Force = False,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Give a coarse report on a running process and its children, and leave them as they are."""
-    from whyidle.capture.coarse import find_process, watch_process
     from whyidle.capture.signals import Signals
+    from whyidle.capture.watching import find_process, watch_process
 
-    options.job(duration, None, None, [])
+    options.check_seconds("--duration", duration)
     if not pid.strip().isdecimal() or len(pid) > 20:
         raise UserError(f"{pid!r} is not a process id: give one number, as ps or pgrep shows it")
     process = find_process(int(pid))
@@ -51,6 +50,4 @@ def watch(
         terminal.render(diagnosis, page, saved_as=None, brief=False)
         page.show()
     if output:
-        saved_as = output_file.save(output, lambda file: archive.save(recording, file), force)
-        if saved_as != output:
-            tell(f"saved as {saved_as}")
+        save_file(output, lambda file: archive.save(recording, file), force)

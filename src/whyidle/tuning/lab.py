@@ -97,8 +97,8 @@ class Lab:
         try:
             for _ in range(2):
                 output = self.observe(candidate)
-                judgement, written = reference.judge(output), output.outside
-                if judgement.sameness != "same":
+                written += output.outside
+                if (judgement := reference.judge(output)).sameness != "same":
                     break
             candidate.output = judgement
         except FailedRunError as error:

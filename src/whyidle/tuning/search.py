@@ -1,4 +1,9 @@
-"""The steps of a tuning. Whatever they have found is kept here, so Ctrl-C loses nothing."""
+"""The steps of a tuning. Whatever they have found is kept here, so Ctrl-C loses nothing.
+
+The candidates race against the base, which is the command as it is. The fastest of each family
+whose output is sound is a winner, and the winners that add to one another make the leader. The
+thrifty candidate is the leader with sleeping waits. Those two are confirmed on fresh runs.
+"""
 
 import dataclasses
 import math
@@ -43,7 +48,7 @@ class Search:
         self._gather(diagnosis)
         if not self.candidates and not spins(diagnosis.scene):
             return
-        self._require_time(2 + 2 + _FINAL_RUNS)
+        self._require_time(2 + 2 + _FINAL_RUNS)  # the baseline's output, and one round
         self._study_baseline()
         self._race(self.base, self._entrants())
         self._complete_curves()
@@ -51,18 +56,14 @@ class Search:
         self._confirm(leader, self._thrifty(leader, diagnosis))
 
     def _gather(self, diagnosis: Diagnosis) -> None:
-        request, job = self.request, self.request.method.job
-        self.candidates = request.candidates()
+        self.candidates = self.request.candidates()
         asked = {each.label for each in self.candidates}
         proposed = propose(diagnosis, diagnosis.findings + diagnosis.minor_findings)
         self.candidates += [each for each in proposed if each.label not in asked]
         rules = [finding.rule for finding in diagnosis.findings]
         could_share = diagnosis.analysis.verdict == Verdict.UNDERUSED or "narrow-kernel" in rules
-        copies = request.copies or 2 * could_share
-        if copies > 1 and not (job.ready or job.load) and has_room_for_copies(diagnosis, copies):
-            self.candidates.append(Candidate(Fix(), "copies", copies=copies, is_advice=True))
-        elif request.copies and copies > 1:
-            self.notes.append("Copies were not tried: that needs a device with room for them all.")
+        if (copies := self.request.copies or 2 * could_share) > 1:
+            self._add_copies(diagnosis, copies)
         count = show_count(len(self.candidates), "candidate")
         self.tell(f"{diagnosis.analysis.verdict}; found {', '.join(rules) or 'nothing'}; {count}")
         if is_cuda(diagnosis):
@@ -72,6 +73,18 @@ class Search:
             )
         if rules and all(each.is_advice for each in self.candidates):
             self.notes.append(f"No remedy applies to {', '.join(rules)}: see `whyidle run`.")
+
+    def _add_copies(self, diagnosis: Diagnosis, copies: int) -> None:
+        job = self.request.method.job
+        if job.ready or job.load:
+            why = "that cannot be done with --ready or --load"
+        elif not has_room_for_copies(diagnosis, copies):
+            why = "that needs a device with room for them all"
+        else:
+            self.candidates.append(Candidate(Fix(), "copies", copies=copies, is_advice=True))
+            return
+        if self.request.copies:
+            self.notes.append(f"Copies were not tried: {why}.")
 
     def _require_time(self, runs: int) -> None:
         if self.lab.runs_left < runs:

@@ -1,53 +1,20 @@
-"""Runs a search, and turns whatever it found into a result."""
+"""Turns whatever a search found into a result."""
 
-import contextlib
 import math
-from collections.abc import Callable
 
 import msgspec
 
-from whyidle.capture.signals import Signals
-from whyidle.errors import UserError, readable
+from whyidle.errors import readable
 from whyidle.experiments.comparison import add_recorded, summarise
 from whyidle.experiments.result import Arm, Result
 from whyidle.experiments.rounds import Rounds
 from whyidle.experiments.statistics import Speedup, speedup
-from whyidle.experiments.trial import FailedRunError, Runner
 from whyidle.findings.situation import command_line
 from whyidle.fixes.fix import Fix
-from whyidle.machine.system import describe_system
-from whyidle.machine.telemetry import Telemetry
 from whyidle.tuning.candidate import Candidate
 from whyidle.tuning.curve import draw_curve
-from whyidle.tuning.lab import Lab
-from whyidle.tuning.request import Request
 from whyidle.tuning.result import Change, Tried, Tuning
 from whyidle.tuning.search import Search
-
-Say = Callable[[str], None]
-
-
-def tune(request: Request, signals: Signals, progress: Say, tell: Say) -> tuple[Tuning, Fix]:
-    interrupted = True
-    with Telemetry() as telemetry, contextlib.suppress(KeyboardInterrupt):
-        search = Search(Lab(request, Runner(request.method, signals), telemetry, progress), tell)
-        try:
-            search.run()
-        except UserError as error:
-            problem = f"the command as it is: {error}" if type(error) is FailedRunError else error
-            if not any(each.gains for each in search.candidates):
-                raise UserError(str(problem), error.exit_code) from None
-            search.notes.append(f"Tuning ended early: {problem}.")
-            search.failed = True
-        interrupted = False
-    if not search.analyses:
-        raise UserError("interrupted before the command had run once", 130)
-    best = search.fresh.best
-    result = _result(search, best)
-    result.interrupted, result.system = interrupted, describe_system()
-    result.gpus = [gpu.name for gpu in telemetry.gpus]
-    result.relabel(readable)
-    return result, best.fix if best else Fix()
 
 
 def _comparison(search: Search, best: Candidate | None) -> Result:
@@ -69,7 +36,7 @@ def _comparison(search: Search, best: Candidate | None) -> Result:
     return result
 
 
-def _result(search: Search, best: Candidate | None) -> Tuning:
+def result_of(search: Search, best: Candidate | None) -> Tuning:
     gain = search.fresh.speedup(best) if best else Speedup(1)
     sized = [each for each in search.candidates if each.size is not None]
     curves = [

@@ -1,0 +1,41 @@
+"""`whyidle tune`: runs a search, and keeps what it found however it ended."""
+
+import contextlib
+from collections.abc import Callable
+
+from whyidle.capture.signals import Signals
+from whyidle.errors import UserError, readable
+from whyidle.experiments.trial import FailedRunError, Runner
+from whyidle.fixes.fix import Fix
+from whyidle.machine.system import describe_system
+from whyidle.machine.telemetry import Telemetry
+from whyidle.tuning.lab import Lab
+from whyidle.tuning.request import Request
+from whyidle.tuning.result import Tuning
+from whyidle.tuning.search import Search
+from whyidle.tuning.summary import result_of
+
+Say = Callable[[str], None]
+
+
+def tune(request: Request, signals: Signals, progress: Say, tell: Say) -> tuple[Tuning, Fix]:
+    interrupted = True
+    with Telemetry() as telemetry, contextlib.suppress(KeyboardInterrupt):
+        search = Search(Lab(request, Runner(request.method, signals), telemetry, progress), tell)
+        try:
+            search.run()
+        except UserError as error:
+            problem = f"the command as it is: {error}" if type(error) is FailedRunError else error
+            if not any(each.gains for each in search.candidates):
+                raise UserError(str(problem), error.exit_code) from None
+            search.notes.append(f"Tuning ended early: {problem}.")
+            search.failed = True
+        interrupted = False
+    if not search.analyses:
+        raise UserError("interrupted before the command had run once", 130)
+    best = search.fresh.best
+    result = result_of(search, best)
+    result.interrupted, result.system = interrupted, describe_system()
+    result.gpus = [gpu.name for gpu in telemetry.gpus]
+    result.relabel(readable)
+    return result, best.fix if best else Fix()
