@@ -153,6 +153,19 @@ except workload.WrongResult as error:
     assert printed(pocl, script) == ["round 3 differs from the first"]
 
 
+def test_a_batch_that_would_overrun_its_buffers_is_refused(pocl):
+    script = """
+from whyidle.demos import labels
+labeller = labels.Labeller(cpu, memory_cap=4 << 20)
+print(labeller.run_batch(0, 8)[-16:] == labels.expected_label(7))
+try:
+    labeller.run_batch(0, 9)
+except ValueError as error:
+    print(error)
+"""
+    assert printed(pocl, script) == ["True", "a batch here holds 1 to 8 labels, not 9"]
+
+
 def test_a_memory_cap_shrinks_the_job(pocl):
     script = """
 import pyopencl as cl
