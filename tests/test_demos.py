@@ -153,6 +153,19 @@ except workload.WrongResult as error:
     assert printed(pocl, script) == ["round 3 differs from the first"]
 
 
+def test_a_batch_that_would_overrun_its_buffers_is_refused(pocl):
+    script = """
+from whyidle.demos import labels
+labeller = labels.Labeller(cpu, memory_cap=4 << 20)
+print(labeller.run_batch(0, 8)[-16:] == labels.expected_label(7))
+try:
+    labeller.run_batch(0, 9)
+except ValueError as error:
+    print(error)
+"""
+    assert printed(pocl, script) == ["True", "a batch here holds 1 to 8 labels, not 9"]
+
+
 def test_a_memory_cap_shrinks_the_job(pocl):
     script = """
 import pyopencl as cl
@@ -197,6 +210,12 @@ def test_a_bad_value_is_refused_in_one_line(pocl, words, message):
 
 def test_the_command_knows_every_demo(bench):
     one_line(bench.whyidle("demo", "nonesuch"), *FLAWS)
+
+
+def test_help_gives_a_named_demos_own_options(bench):
+    assert "--bare" in bench.whyidle("demo", "--help").stdout
+    assert "--leaves" in bench.whyidle("demo", "tree", "--help").stdout
+    assert not list(bench.folder.glob("*.whyidle"))
 
 
 def test_bench_ranks_machines(pocl):
