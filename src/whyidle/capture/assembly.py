@@ -11,8 +11,9 @@ from whyidle.capture.samples import Unsaved, cpu_samples, python_samples, read_r
 from whyidle.machine.calibration import calibrate
 from whyidle.machine.survey import survey
 from whyidle.machine.system import describe_system
+from whyidle.recording.blocks import blocks_of
 from whyidle.recording.catalog import Catalog
-from whyidle.recording.chunks import Chunks, records_of
+from whyidle.recording.chunks import Chunks, batches_of
 from whyidle.recording.folding import Folding
 from whyidle.recording.graphs import stand_in_for_lost_nodes
 from whyidle.recording.held_buffers import with_held
@@ -62,7 +63,7 @@ def assemble(
     catalog, chunks = Catalog(manifest), Chunks(spool).list(folding.dropped)
     journals, cut = read_journals(spool), folding.cut and run.start + folding.cut
     tables = read_spool(
-        journals, with_held(records_of(chunks), journals, folding.held, cut), catalog
+        journals, with_held(batches_of(chunks), journals, folding.held, cut), catalog
     )
     stand_in_for_lost_nodes(tables, catalog, folding.cut)
     folding.add_to(catalog)
@@ -77,7 +78,7 @@ def assemble(
 
     recording = Recording(manifest, tables)
     calls = recording.calls
-    in_use = int(calls.end.max() - calls.start[0]) if len(calls) else manifest.wall
+    in_use = int(calls.last_end - calls.start[0]) if len(calls) else manifest.wall
     manifest.marks = manifest.marks or marks_of_ranges(journals, run.start, manifest.wall, in_use)
     used = _finish_devices(recording, folding, may_measure=not recovered)
     if not recovered and not any(d.is_discrete_gpu and d.platform != "Clover" for d in used):
@@ -94,7 +95,9 @@ def _finish_devices(recording: Recording, folding: Folding, may_measure: bool) -
     """Returns those that ran kernels."""
     manifest, calls, used = recording.manifest, recording.calls, []
     queues = calls.queue[calls.of_kind(Kind.KERNEL) & calls.succeeded & (calls.queue >= 0)]
-    on_queue = np.bincount(queues, minlength=len(recording.tables["queues"]))
+    on_queue = np.zeros(len(recording.tables["queues"]), np.int64)
+    for block in blocks_of(len(queues)):
+        on_queue += np.bincount(queues[block], minlength=len(on_queue))
     owner, traced = (recording.column("queues", name) for name in ("device", "traced"))
     cut_short = {d for p in manifest.processes if p.cuda_is_unrecorded for d in p.devices}
     for index, device in enumerate(manifest.devices):

@@ -6,6 +6,7 @@ import numpy as np
 
 from whyidle.ledger.account import Account
 from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import distinct
 from whyidle.recording.tables import Ints, Kind
 
 _FEWEST = 3
@@ -28,14 +29,16 @@ def _labels(account: Account, commands: Ints) -> Ints:
 
 
 def recurring_gaps(account: Account, most: int = 10) -> list[RecurringGap]:
-    gaps, idle = account.timeline.gaps, account.idle
+    gaps, idle = account.gaps, account.idle
     idle = idle.where((gaps.before[idle.gap] >= 0) & (gaps.after[idle.gap] >= 0))
     names = [kind.label for kind in Kind] + account.recording.manifest.kernels
-    inner, gap_of = np.unique(idle.gap, return_inverse=True)
+    inner, gap_of = distinct(idle.gap)
     keys = _labels(account, gaps.before[inner]) * len(names) + _labels(account, gaps.after[inner])
-    pairs, pair_of, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    pairs, pair_of = distinct(keys)
+    stands_for = np.bincount(gap_of, idle.time) / np.bincount(gap_of, idle.length)
+    counts = np.bincount(pair_of, stands_for).round()
     cells = pair_of[gap_of] * len(Cause) + idle.cause
-    by_cause = np.bincount(cells, idle.length, len(pairs) * len(Cause)).reshape(-1, len(Cause))
+    by_cause = np.bincount(cells, idle.time, len(pairs) * len(Cause)).reshape(-1, len(Cause))
     totals = by_cause.sum(axis=1) * (counts >= _FEWEST)
     return [
         RecurringGap(

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from whyidle.ledger.intervals import groups
+from whyidle.recording.blocks import blocks_of, concatenated, in_parallel
 from whyidle.recording.manifest import Frame, Manifest
 from whyidle.recording.tables import Ints, Recording
 from whyidle.units import MILLISECOND
@@ -57,17 +57,34 @@ def own_frames(manifest: Manifest, site: int) -> list[Frame]:
 
 
 def weights_by_site(recording: Recording, rows: Ints, weights: Ints | None = None) -> Ints:
-    """Only some calls carry a stack."""
-    sites = np.where(rows >= 0, recording.calls.site[rows], -1)
-    # A busy loop's stacks are sampled and a one-off call's are not. So that the loop keeps its
-    # weight, a call with no stack borrows that of the next call to its function that has one.
-    for _, own in groups(np.where(rows >= 0, recording.calls.function[rows], -1)):
-        own = own[np.argsort(rows[own], kind="stable")]
-        if len(lenders := own[sites[own] >= 0]):
-            nearest = np.minimum(np.searchsorted(rows[lenders], rows[own]), len(lenders) - 1)
-            sites[own] = sites[lenders[nearest]]
-    known = sites >= 0
-    return np.bincount(sites[known], None if weights is None else weights[known])
+    """Only some calls carry a stack. A busy loop's stacks are sampled and a one-off call's are
+    not. So that the loop keeps its weight, a call with no stack borrows that of the next of these
+    calls to its function that has one, or else of the last."""
+    calls, blocks = recording.calls, blocks_of(len(rows))
+
+    def keys_of(own: Ints) -> Ints:
+        return np.asarray(calls.function[own].astype(np.int64) << 32 | own)
+
+    def lenders_in(block: slice) -> Ints:
+        own = rows[block][rows[block] >= 0].astype(np.int64)
+        return keys_of(own[calls.site[own] >= 0])
+
+    lenders = np.unique(concatenated(in_parallel(lenders_in, blocks)))
+    if not len(lenders):
+        return np.zeros(0, np.int64)
+    sites, functions = calls.site[lenders & 0xFFFFFFFF], lenders >> 32
+    # Each takes the keys up to its own, and a function's last one also those after it.
+    limits = np.where(np.diff(functions, append=-1) != 0, lenders | 0xFFFFFFFF, lenders)
+
+    def lent_in(block: slice) -> Ints:
+        is_call = rows[block] >= 0
+        keys = keys_of(rows[block][is_call].astype(np.int64))
+        lender = np.minimum(np.searchsorted(limits, keys), len(limits) - 1)
+        is_served = functions[lender] == keys >> 32
+        amounts = is_served if weights is None else weights[block][is_call] * is_served
+        return np.bincount(lender, amounts, len(limits))
+
+    return np.bincount(sites, sum(in_parallel(lent_in, blocks), np.zeros(len(limits))))
 
 
 def places_of(recording: Recording, rows: Ints, weights: Ints | None = None) -> list[Frame]:
@@ -89,7 +106,7 @@ def _in_python(recording: Recording, site: int) -> int:
     tid = manifest.threads[thread].tid
     after = np.clip(np.searchsorted(calls.start, times), 1, len(calls) - 1)
     amid = (calls.thread[after - 1] == thread) & (calls.thread[after] == thread)
-    amid &= calls.start[after] - calls.end[after - 1] < MILLISECOND
+    amid &= calls.start[after] - calls.end_of(after - 1) < MILLISECOND
     amid &= (calls.start[after - 1] <= times) & (times <= calls.start[after])
     counts = np.bincount(sites[amid & (recording.column("python_samples", "tid") != tid)])
     is_clear = counts.sum() >= 3 and counts.max() > 0.8 * counts.sum()

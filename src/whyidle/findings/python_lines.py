@@ -7,7 +7,7 @@ from whyidle.ledger.imports import is_importing
 from whyidle.ledger.intervals import union
 from whyidle.ledger.segments import Segments
 from whyidle.recording.manifest import Frame
-from whyidle.recording.tables import Ints, Recording
+from whyidle.recording.tables import Ints, Recording, values_at
 
 _FEWEST_SAMPLES = 8
 
@@ -15,7 +15,7 @@ _FEWEST_SAMPLES = 8
 def _tids_of(recording: Recording, segments: Segments) -> Ints:
     """Before the first call, that is the main thread of the process that will make it."""
     tids = np.array([*(t.tid for t in recording.manifest.threads), recording.first_callers_pid])
-    return np.asarray(tids[np.append(recording.calls.thread, -1)[segments.call]])
+    return np.asarray(tids[values_at(recording.calls.thread, segments.call)])
 
 
 def of_sampled_threads(recording: Recording, segments: Segments) -> Segments:

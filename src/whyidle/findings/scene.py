@@ -14,9 +14,10 @@ from whyidle.ledger.analysis import BUSY_SHARE, Analysis
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.intervals import FOREVER, Window, groups
 from whyidle.ledger.segments import Segments
+from whyidle.recording.blocks import gathered, positions_of
 from whyidle.recording.manifest import Frame, Shape
 from whyidle.recording.states import State
-from whyidle.recording.tables import Floats, Ints, Kind, Mask
+from whyidle.recording.tables import Floats, Ints, Kind, Mask, is_among
 from whyidle.units import MICROSECOND, MILLISECOND, SECOND
 
 _SMALLEST_COST = 20 * MILLISECOND
@@ -30,7 +31,8 @@ _SMALL_READ_BYTES = 1024
 class ShapeTotal:
     name: str
     shape: Shape
-    launches: Ints
+    sorts: Ints
+    count: int
     time: int
 
 
@@ -43,9 +45,7 @@ class Scene:
         self.calls, self.commands = analysis.recording.calls, analysis.schedule.commands
         self.device, self.window, self.idle = account.device, account.window, account.idle
         # Every program takes a moment to start and to exit, and a Python one to import.
-        in_use = Window(
-            int(self.calls.start.min(initial=FOREVER)), int(self.calls.end.max(initial=0))
-        )
+        in_use = Window(int(self.calls.start[:1].min(initial=FOREVER)), self.calls.last_end)
         if 0 < self.idle.total - (trimmed := self.idle.within(in_use)).total < SECOND:
             self.idle = trimmed
         if len(analysis.imports.start):
@@ -62,22 +62,22 @@ class Scene:
 
     def rows(self, *kinds: Kind) -> Ints:
         """The successful calls of these kinds that began in the window."""
-        first, last = np.searchsorted(self.calls.start, self.window)
-        wanted = self.calls.of_kind(*kinds) & self.calls.succeeded
-        return np.asarray(first + np.flatnonzero(wanted[first:last]))
+        calls, within = self.calls, slice(*np.searchsorted(self.calls.start, self.window))
+        wanted = is_among(calls.kind[within], *kinds) & calls.succeeded[within]
+        return np.asarray(within.start + np.flatnonzero(wanted))
 
     def caused_by(self, cause: Cause) -> Mask:
-        return np.asarray(self.idle.cause == cause)
+        return is_among(self.idle.cause, cause)
 
     def waiting(self, *states: State) -> Mask:
-        return self.caused_by(Cause.HOST_WAIT) & np.isin(self.idle.state, states)
+        return self.caused_by(Cause.HOST_WAIT) & is_among(self.idle.state, *states)
 
     def at_calls(self, *kinds: Kind) -> Mask:
         """Idle segments that lie in or follow a call of these kinds."""
-        return self.calls.of_kind(*kinds)[self.idle.call] & (self.idle.call >= 0)
+        return is_among(self.calls.kind[self.idle.call], *kinds) & (self.idle.call >= 0)
 
     def places(self, segments: Segments) -> list[Frame]:
-        return places_of(self.recording, segments.call, segments.length)
+        return places_of(self.recording, segments.call, segments.time)
 
     def places_between_calls(self, segments: Segments) -> tuple[list[Frame], bool]:
         """The sampled Python lines. Failing those, the calls that came before, and True."""
@@ -86,10 +86,11 @@ class Scene:
         return (places := self.places(segments)), bool(places)
 
     def places_of_commands(self, commands: Ints) -> list[Frame]:
-        return places_of(self.recording, self.commands.row[commands])
+        return places_of(self.recording, gathered(self.commands.row, commands))
 
     def used_during(self, column: str, segments: Segments) -> Floats:
-        return used_during(self.recording, column, segments)
+        """For each segment, with those that it stands for."""
+        return segments.scaled(used_during(self.recording, column, segments))
 
     @cached_property
     def everything(self) -> Segments:
@@ -107,17 +108,19 @@ class Scene:
     @cached_property
     def others_work(self) -> Mask:
         """Waits during which other threads or processes of the program kept a core busy."""
-        busy = self.used_during("cpu", self.idle) > 0.7 * self.idle.length
-        return self.waiting(State.LOCK, State.CHILD, State.PIPE) & busy
+        waiting = self.waiting(State.LOCK, State.CHILD, State.PIPE)
+        waits = self.idle.where(waiting)
+        waiting[waiting] = self.used_during("cpu", waits) > 0.7 * waits.time
+        return waiting
 
     @cached_property
     def before(self) -> Ints:
         """For each idle segment, the command before its gap, or -1."""
-        return self.account.timeline.gaps.before[self.idle.gap]
+        return self.account.gaps.before[self.idle.gap]
 
     @cached_property
     def after(self) -> Ints:
-        return self.account.timeline.gaps.after[self.idle.gap]
+        return self.account.gaps.after[self.idle.gap]
 
     @cached_property
     def overhead(self) -> Mask:
@@ -130,21 +133,31 @@ class Scene:
     @cached_property
     def after_wait(self) -> Mask:
         """Those of them where the host waited for the device to drain."""
-        c = self.commands
-        drained = (c.deadline[self.before] <= c.entered[self.after]) | c.blocking[self.after]
-        return np.asarray(self.overhead & drained)
+        before, after = (
+            self.commands[self.account.gaps.before],
+            self.commands[self.account.gaps.after],
+        )
+        drained = (before.deadline <= after.entered) | after.blocking
+        return np.asarray(self.overhead & drained[self.idle.gap])
 
     @cached_property
     def is_small_read(self) -> Mask:
         """By command."""
-        size = self.calls.amount[self.commands.row]
-        return np.isin(self.commands.kind, (Kind.READ, Kind.MAP)) & (size <= _SMALL_READ_BYTES)
+        is_read = is_among(self.commands.kind, Kind.READ, Kind.MAP)
+        is_read[is_read] = self.calls.amount[self.commands.row[is_read]] <= _SMALL_READ_BYTES
+        return is_read
+
+    @cached_property
+    def command_rows(self) -> Ints:
+        """Of the commands that ran in the window, in order of enqueue."""
+        rows = gathered(self.commands.row, self.account.commands)
+        rows.sort()
+        return rows
 
     @cached_property
     def round_trips(self) -> int:
         """Launches that have a write just before them and a read just after."""
-        rows = np.sort(self.commands.row[self.account.commands])
-        kind = self.calls.kind[rows]
+        kind = gathered(self.calls.kind, self.command_rows)
         around = (kind[:-2] == Kind.WRITE) & (kind[1:-1] == Kind.KERNEL) & (kind[2:] == Kind.READ)
         return int(around.sum())
 
@@ -161,30 +174,33 @@ class Scene:
         for thread, positions in groups(calls.thread[waits]):
             if (own := threads == thread).any():
                 start, end = (
-                    np.interp(edge[waits[positions]], times[own], cpu[own])
-                    for edge in (calls.start, calls.end)
+                    np.interp(edge, times[own], cpu[own])
+                    for edge in (calls.start[waits[positions]], calls.end_of(waits[positions]))
                 )
                 total += float((end - start).sum())
         return total
 
     @cached_property
     def typical_kernel(self) -> float:
-        return self.account.ledger[Cause.KERNEL] / max(len(self.account.launches), 1)
+        return self.account.ledger[Cause.KERNEL] / max(self.account.kept_launch_count, 1)
 
     @cached_property
     def shapes(self) -> list[ShapeTotal]:
         """Costliest first."""
-        launches, totals = self.account.launches, []
-        for index, positions in groups(self.calls.subject[self.commands.row[launches]]):
+        tally, totals = self.account.tally, []
+        for index, sorts in tally.grouped(tally.sorts.shape, tally.is_kernel).items():
             if index >= 0 and (shape := self.manifest.shapes[index]).global_size:
-                own, name = launches[positions], self.manifest.kernels[shape.kernel]
-                totals.append(ShapeTotal(name, shape, own, self.account.time_of(own) or 0))
+                name, count = self.manifest.kernels[shape.kernel], int(tally.count[sorts].sum())
+                totals.append(ShapeTotal(name, shape, sorts, count, tally.time_of(sorts) or 0))
         return sorted(totals, key=lambda total: -total.time)
+
+    def launches_of(self, total: ShapeTotal) -> Ints:
+        return positions_of(self.account.started & is_among(self.commands.sort, *total.sorts))
 
     def dominate(self, shapes: list[ShapeTotal]) -> bool:
         """Whether these kernels are long enough, and much enough of the run, for their shape to
         matter."""
         time = sum(total.time for total in shapes)
-        launches = sum(len(total.launches) for total in shapes)
+        launches = sum(total.count for total in shapes)
         least = max(0.5 * self.account.ledger[Cause.KERNEL], 0.3 * self.window.length)
         return time >= max(least, _SMALLEST_COST, launches * 100 * MICROSECOND)

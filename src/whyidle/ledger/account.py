@@ -8,13 +8,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from whyidle.ledger.attribution import Timeline
+from whyidle.ledger.attribution import Gaps, Idleness
 from whyidle.ledger.causes import Cause
-from whyidle.ledger.intervals import Window, groups
+from whyidle.ledger.intervals import Window
 from whyidle.ledger.schedule import Schedule
 from whyidle.ledger.segments import Segments
+from whyidle.ledger.tally import Tally
+from whyidle.ledger.timeline import Timeline
+from whyidle.recording.blocks import blocks_of, by_block, in_parallel, positions_of
 from whyidle.recording.manifest import Device, Folded, Total
-from whyidle.recording.tables import Ints, Kind
+from whyidle.recording.tables import Ints, Kind, Mask
 from whyidle.units import MICROSECOND
 
 _TWO_SIGMA = 1.96
@@ -44,81 +47,111 @@ class Account:
         self.schedule, self.timeline, self.index, self.window = schedule, timeline, index, window
         self.recording = schedule.commands.recording
         self.device: Device = self.recording.manifest.devices[index]
-        self.ledger = timeline.segments.totals(window)
-        self._folded_until = self.recording.manifest.folded_until
-        covers_folded = window.start == 0 and window.end >= self._folded_until
+        self.ledger = timeline.totals(window)
+        covers_folded = window.start == 0 and window.end >= self.recording.manifest.folded_until
         self.folded = (covers_folded and self.device.folded) or Folded()
 
     def during(self, window: Window) -> "Account":
+        if window == self.window:
+            return self
         return Account(self.schedule, self.timeline, self.index, window)
 
     def share(self, *causes: Cause) -> float:
         return sum(self.ledger[cause] for cause in causes) / max(self.window.length, 1)
 
     @cached_property
+    def _idleness(self) -> Idleness:
+        return self.timeline.idleness(self.window)
+
+    @property
     def idle(self) -> Segments:
-        segments = self.timeline.segments
-        return segments.where(segments.gap >= 0).within(self.window)
+        return self._idleness.segments
+
+    @property
+    def gaps(self) -> Gaps:
+        """Those that `idle` refers to."""
+        return self._idleness.gaps
+
+    @cached_property
+    def started(self) -> Mask:
+        """By command, whether it started on this device in the window. Markers count."""
+        c, start = self.schedule.commands, self.schedule.start
+
+        def in_window(block: slice) -> Mask:
+            is_inside = self.window.holds(np.minimum(start[block], c.wall - 1))
+            return np.asarray(is_inside & (c.device[block] == self.index))
+
+        return by_block(len(c), bool, in_window)
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally(self.schedule, self.started & self.schedule.commands.is_work)
 
     @cached_property
     def commands(self) -> Ints:
         """Those that ran in the window, as indexes into the schedule."""
-        return self.commands_and_markers[self.schedule.commands.is_work[self.commands_and_markers]]
-
-    @cached_property
-    def commands_and_markers(self) -> Ints:
-        c, start = self.schedule.commands, self.schedule.start
-        return np.flatnonzero(
-            (c.device == self.index) & self.window.holds(np.minimum(start, c.wall - 1))
-        )
+        return positions_of(self.started & self.schedule.commands.is_work)
 
     @cached_property
     def launches(self) -> Ints:
-        return self.commands[self.schedule.commands.is_kernel[self.commands]]
+        return positions_of(self.started & self.schedule.commands.is_kernel)
 
     @cached_property
     def transfers(self) -> Ints:
-        return self.commands[~self.schedule.commands.is_kernel[self.commands]]
+        c = self.schedule.commands
+        return positions_of(self.started & c.is_work & ~c.is_kernel)
+
+    @cached_property
+    def waits(self) -> Ints:
+        """The rows of the calls that waited for a command or a marker of the window."""
+        waiter = self.schedule.commands.waiter
+        return waiter[self.started & (waiter >= 0)]
+
+    @cached_property
+    def kept_launch_count(self) -> int:
+        """Without those that were folded or only counted."""
+        return int(np.count_nonzero(self.started & self.schedule.commands.is_kernel))
 
     @property
     def launch_count(self) -> int:
         reaches_end = self.window.end == self.recording.manifest.wall
         folded = sum(total.count for total in self.folded.kernels.values())
-        return len(self.launches) + folded + reaches_end * self.device.unrecorded_launches
+        return self.kept_launch_count + folded + reaches_end * self.device.unrecorded_launches
 
     @cached_property
     def is_traced(self) -> bool:
         """Most of its launches were timed by a tracer, and not by events."""
-        return bool(2 * self.schedule.commands.traced[self.launches].sum() > len(self.launches))
+        return 2 * self._traced_launches > self.kept_launch_count
+
+    @property
+    def _traced_launches(self) -> int:
+        return int(self.tally.traced[self.tally.is_kernel].sum())
 
     @cached_property
     def is_untimeable(self) -> bool:
         """Commands were seen to finish, and none has timestamps that could be true."""
         c = self.schedule.commands
         own = (c.device == self.index) & c.is_work
-        return bool((own & (c.deadline < c.wall)).any() and not (own & c.timed).any())
+        finished = ((own[b] & (c[b].deadline < c.wall)).any() for b in blocks_of(len(c)))
+        return not (own & c.timed).any() and any(finished)
 
     def kernel_of(self, commands: Ints) -> Ints:
         """Indexes into the manifest's kernels, and -1 for other commands."""
         c = self.schedule.commands
-        shapes = np.where(c.is_kernel[commands], self.recording.calls.subject[c.row[commands]], -1)
-        return self.recording.kernel_of_shape()[shapes]
+        return np.asarray(c.sorts.kernel[c.sort[commands]])
 
     def time_of(self, commands: Ints) -> int | None:
         if self.schedule.unknown[commands].all():
             return None
-        # An estimate counts for as much as fitted on the timeline, as in the ledger.
-        schedule = self.schedule
-        placed = schedule.end[commands] - schedule.start[commands]
-        times = np.where(schedule.estimated[commands], placed, schedule.duration[commands])
-        return int(times[schedule.start[commands] >= self._folded_until].sum())
+        parts = [commands[block] for block in blocks_of(len(commands))]
+        return sum(in_parallel(lambda part: int(self.schedule.time_spent(part).sum()), parts))
 
     @cached_property
     def kernel_table(self) -> list[KernelTotal]:
-        names, own = self.recording.manifest.kernels, self.launches
+        names, tally = self.recording.manifest.kernels, self.tally
         parts = {
-            names[kernel] if kernel >= 0 else "(unnamed)": own[positions]
-            for kernel, positions in groups(self.kernel_of(own))
+            names[kernel] if kernel >= 0 else "(unnamed)": sorts
+            for kernel, sorts in tally.grouped(tally.sorts.kernel, tally.is_kernel).items()
         }
         table = [
             KernelTotal(name, total.count, total.timed, time)
@@ -128,8 +161,8 @@ class Account:
 
     @cached_property
     def transfer_table(self) -> list[TransferTotal]:
-        own, kinds = self.transfers, self.schedule.commands.kind
-        parts = {Kind(kind).label: own[positions] for kind, positions in groups(kinds[own])}
+        kinds = self.tally.grouped(self.tally.sorts.kind, ~self.tally.is_kernel)
+        parts = {Kind(kind).label: sorts for kind, sorts in kinds.items()}
         table = [
             TransferTotal(Kind[label.upper()], total.count, total.size, time)
             for label, total, time in self._totals(parts, self.folded.transfers)
@@ -139,15 +172,16 @@ class Account:
     def _totals(
         self, parts: dict[str, Ints], folded: dict[str, Total]
     ) -> Iterator[tuple[str, Total, int | None]]:
-        c = self.schedule.commands
+        """`parts` holds the sorts that go by each name."""
+        tally = self.tally
         for name in parts | folded:
             own, earlier = parts.get(name, np.zeros(0, int)), folded.get(name, Total())
             total = Total(
-                earlier.count + len(own),
-                earlier.timed + int(c.timed[own].sum()),
-                size=earlier.size + int(self.recording.calls.amount[c.row[own]].sum()),
+                earlier.count + int(tally.count[own].sum()),
+                earlier.timed + int(tally.timed[own].sum()),
+                size=earlier.size + int(tally.size[own].sum()),
             )
-            time = self.time_of(own)
+            time = tally.time_of(own)
             yield name, total, earlier.time + (time or 0) if earlier.time else time
 
     @cached_property
@@ -167,29 +201,30 @@ class Account:
     @cached_property
     def errors(self) -> dict[Cause, int]:
         """Half the width of each entry's 95% interval."""
-        schedule, calibration = self.schedule, self.device.calibration
-        errors = dict.fromkeys(Cause, 0.0)
-        for cause, own in ((Cause.KERNEL, self.launches), (Cause.TRANSFER, self.transfers)):
-            variance = schedule.estimates.variance_of_total(own[schedule.estimated[own]])
+        estimates, calibration = self.schedule.estimates, self.device.calibration
+        errors, is_kernel = dict.fromkeys(Cause, 0.0), estimates.is_kernel
+        for cause, own in ((Cause.KERNEL, is_kernel), (Cause.TRANSFER, ~is_kernel)):
+            variance = estimates.variance_of_total(self.tally.estimated * own)
             errors[cause] = _TWO_SIGMA * variance**0.5
         if self.device.type != "cpu":
             each = calibration.error_ns if calibration else _UNCALIBRATED_ERROR
-            traced = int(schedule.commands.traced[self.launches].sum())
-            by_event = len(self.launches) - traced
+            traced = self._traced_launches
+            by_event = self.kept_launch_count - traced
             # A kernel took no less than nothing, and no more than its event says.
             taken_off = calibration.alone_ns * by_event if calibration else 0
             most = max(self.ledger[Cause.KERNEL], taken_off)
             errors[Cause.KERNEL] += min(each * by_event + _TRACED_ERROR * traced, most)
 
         # What the device's work gains or loses, the start of the following gap loses or gains.
-        idle, gaps = self.idle, self.timeline.gaps
+        idle, gaps = self.idle, self.gaps
         opens_gap = idle.start == gaps.spans.start[idle.gap]
-        counts = np.bincount(idle.cause[opens_gap], minlength=len(Cause))
+        counts = np.bincount(idle.cause, idle.scaled(opens_gap), len(Cause))
         busy_error = errors[Cause.KERNEL] + errors[Cause.TRANSFER]
         for cause in Cause:
             errors[cause] += busy_error * counts[cause] / max(counts.sum(), 1)
+        state_error = self._state_sampling_error()
         for cause in (Cause.HOST_COMPUTE, Cause.HOST_WAIT):
-            errors[cause] += self._state_sampling_error()
+            errors[cause] += state_error
         for label, error in self.folded.errors.items():
             errors[Cause.labelled(label)] += error
         return {cause: min(round(error), self.window.length) for cause, error in errors.items()}
@@ -198,6 +233,7 @@ class Account:
         """Each change between working and waiting is placed to within one sampling period."""
         idle, times = self.idle, np.unique(self.recording.column("thread_states", "time"))
         waits = (idle.cause == Cause.HOST_WAIT) & (idle.call >= 0)
-        waits[waits] = self.recording.calls.end[idle.call[waits]] <= idle.start[waits]
+        waits[waits] = self.recording.calls.end_of(idle.call[waits]) <= idle.start[waits]
         period = np.quantile(np.diff(times), 0.9) if len(times) > 1 else 0
-        return _TWO_SIGMA * math.sqrt((np.minimum(idle.length[waits], period) ** 2.0).sum() / 6)
+        idle = idle.where(waits)
+        return _TWO_SIGMA * math.sqrt(idle.scaled(np.minimum(idle.length, period) ** 2.0).sum() / 6)

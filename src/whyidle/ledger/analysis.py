@@ -8,7 +8,6 @@ import numpy as np
 
 from whyidle.errors import UserError
 from whyidle.ledger.account import Account
-from whyidle.ledger.attribution import attribute
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.commands import Commands
 from whyidle.ledger.host import Host
@@ -17,6 +16,8 @@ from whyidle.ledger.intervals import Spans, Window
 from whyidle.ledger.schedule import Schedule
 from whyidle.ledger.segments import Segments
 from whyidle.ledger.steady_state import find_steady_state
+from whyidle.ledger.timeline import Timeline
+from whyidle.recording.blocks import gathered
 from whyidle.recording.limits import BYTES_A_CALL, check_room
 from whyidle.recording.manifest import Device
 from whyidle.recording.tables import Kind, Recording
@@ -64,12 +65,12 @@ class Analysis:
         check_room(f"{calls:,} calls", calls * BYTES_A_CALL)
         self.schedule = Schedule(Commands(recording))
         c, host = self.schedule.commands, Host(self.schedule)
-        used = set(np.unique(c.device[c.is_work]).tolist())
+        used = set(c.sorts.device[c.sorts.kind != Kind.MARKER].tolist())
         for index, device in enumerate(self.manifest.devices):
             has_totals = device.folded and (device.folded.kernels or device.folded.transfers)
             used |= {index} if device.unrecorded_launches or has_totals else set()
         accounts = [
-            Account(self.schedule, attribute(self.schedule, host, index), index, self.window)
+            Account(self.schedule, Timeline(self.schedule, host, index), index, self.window)
             for index in sorted(used)
         ]
         self.accounts = sorted(accounts, key=lambda a: (-a.ledger[Cause.KERNEL], -a.launch_count))
@@ -93,15 +94,17 @@ class Analysis:
     def time_importing(self, segments: Segments) -> int:
         """Of the host's own time among these."""
         own = segments.where(np.isin(segments.cause, (Cause.HOST_COMPUTE, Cause.HOST_WAIT)))
-        return int(self.imports.covered(own.start, own.end).sum())
+        return int(own.scaled(self.imports.covered(own.start, own.end)).sum())
 
     def steady_state(self, account: Account) -> Account | None:
-        job = account if self.job == self.window else account.during(self.job)
-        start, end = (np.clip(edge, *self.job) for edge in account.timeline.kernels)
+        job = account.during(self.job)
         length = self.job.length - job.ledger[Cause.COMPILE] - job.ledger[Cause.SETUP]
         length -= self.time_importing(job.idle) if len(self.imports.start) else 0
-        kernels = Spans(start[end > start], end[end > start])
-        window = find_steady_state(kernels, len(job.launches), length)
+        kept = account.during(Window(max(self.job.start, self.manifest.folded_until), self.job.end))
+        kernels = account.timeline.kernels(kept.window)
+        window = find_steady_state(
+            kernels, kept.ledger[Cause.KERNEL], job.kept_launch_count, length
+        )
         return account.during(window) if window else None
 
     @cached_property
@@ -148,11 +151,12 @@ class Analysis:
         return (
             wall
             * int(
-                (~calls.nested).sum() * _COST_OF_CALL
+                np.count_nonzero(~calls.nested) * _COST_OF_CALL
                 + np.append(per_event, 0)[calls.device[timed[~traced]]].sum()
-                + (c.traced & c.is_work & ~calls.nested[c.row]).sum() * _COST_UNDER_CUPTI
+                + np.count_nonzero(c.traced & c.is_work & ~gathered(calls.nested, c.row))
+                * _COST_UNDER_CUPTI
                 + (traced & ~calls.nested[timed]).sum() * _COST_OF_TRACING
-                + ((calls.site >= 0) & ~calls.nested).sum() * _COST_OF_STACK
+                + np.count_nonzero((calls.site >= 0) & ~calls.nested) * _COST_OF_STACK
                 + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
             )
             // max(wall - until, 1)

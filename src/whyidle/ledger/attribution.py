@@ -1,6 +1,7 @@
-"""Cuts one device's whole run into segments, each with its cause."""
+"""Cuts a section of one device's run into segments, each with its cause."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from whyidle.ledger.intervals import Spans, Window, subtract, union
 from whyidle.ledger.schedule import Schedule
 from whyidle.ledger.segments import Segments
 from whyidle.recording.manifest import Folded
-from whyidle.recording.tables import Ints, Mask
+from whyidle.recording.tables import Ints, Mask, values_at
 from whyidle.units import MILLISECOND
 
 # No driver takes this long to start a command or to return from a wait. Something else went on.
@@ -26,39 +27,73 @@ class Gaps:
     after: Ints
 
 
-@dataclass
-class Timeline:
-    kernels: Spans
-    gaps: Gaps
+class Idleness(NamedTuple):
+    """Idle segments, and the gaps that they refer to."""
+
     segments: Segments
+    gaps: Gaps
+
+    @classmethod
+    def joined(cls, parts: list["Idleness"]) -> "Idleness":
+        if len(parts) == 1:
+            return parts[0]
+        segments, count = [], 0
+        for part in parts:
+            segments.append(replace(part.segments, gap=part.segments.gap + count))
+            count += len(part.gaps.before)
+        columns = zip(*((*g.spans, g.before, g.after) for _, g in parts), strict=True)
+        start, end, before, after = map(np.concatenate, columns)
+        return cls(Segments.joined(segments), Gaps(Spans(start, end), before, after))
 
 
-def attribute(schedule: Schedule, host: Host, device: int) -> Timeline:
-    c = schedule.commands
-    work = c.is_work & (c.device == device)
+@dataclass
+class Section:
+    segments: Segments
+    gaps: Gaps
+
+    def idleness(self, window: Window | None = None) -> Idleness:
+        idle = self.segments.where(self.segments.gap >= 0)
+        return Idleness(idle.within(window) if window else idle, self.gaps)
+
+
+def kernel_spans(schedule: Schedule, commands: Ints, window: Window) -> Spans:
+    own = commands[schedule.commands.is_kernel[commands] & ~schedule.unknown[commands]]
+    return union(np.clip(schedule.start[own], *window), np.clip(schedule.end[own], *window))
+
+
+def attribute(schedule: Schedule, host: Host, device: int, window: Window, work: Ints) -> Section:
+    """`work` is every command that runs in the window, or starts at its end."""
+    start, end = schedule.start[work], schedule.end[work]
 
     def spans_of(wanted: Mask) -> Spans:
-        return union(schedule.start[wanted], schedule.end[wanted])
+        return union(np.clip(start[wanted], *window), np.clip(end[wanted], *window))
 
-    known = work & ~schedule.unknown
-    kernels, busy = spans_of(known & c.is_kernel), spans_of(known)
-    occupied = spans_of(work) if (work & schedule.unknown).any() else busy
+    known, is_kernel = ~schedule.unknown[work], schedule.commands.is_kernel[work]
+    kernels = spans_of(known & is_kernel)
+    busy = kernels if is_kernel.all() else spans_of(known)
+    occupied = busy if known.all() else spans_of(end > start)
+    idle = occupied.complement(window.end, since=window.start)
     lost_from = _lost_from(schedule)
-    lost = subtract(Spans(np.array([lost_from]), np.array([c.wall])), occupied)
-    idle = subtract(occupied.complement(c.wall), lost)
-    gaps = _neighbours(schedule, np.flatnonzero(work & (schedule.end > schedule.start)), idle)
+    lost = _lasting(Spans(np.maximum(idle.start, lost_from), idle.end))
+    idle = _lasting(Spans(idle.start, np.minimum(idle.end, lost_from)))
+    gaps = _neighbours(work, start, end, idle)
     parts = [
         Segments.of(*kernels, Cause.KERNEL),
         Segments.of(*subtract(busy, kernels), Cause.TRANSFER),
         Segments.of(*subtract(occupied, busy), Cause.UNKNOWN),
         Segments.of(*lost, Cause.UNKNOWN),
-        *_explain(schedule, host, gaps, device),
+        *_explain(schedule, host, gaps, device, window),
     ]
-    manifest, segments = c.recording.manifest, Segments.joined(parts)
-    if manifest.folded_until and (folded := manifest.devices[device].folded):
-        detail = segments.within(Window(manifest.folded_until, c.wall))
+    manifest, segments = schedule.commands.recording.manifest, Segments.joined(parts)
+    if window.start < manifest.folded_until and (folded := manifest.devices[device].folded):
+        detail = segments.within(Window(manifest.folded_until, window.end))
         segments = Segments.joined([_end_to_end(folded), detail])
-    return Timeline(kernels, gaps, segments)
+    return Section(segments, gaps)
+
+
+def _lasting(spans: Spans) -> Spans:
+    lasts = spans.end > spans.start
+    return spans if lasts.all() else Spans(spans.start[lasts], spans.end[lasts])
 
 
 def _end_to_end(folded: Folded) -> Segments:
@@ -80,40 +115,39 @@ def _lost_from(schedule: Schedule) -> int:
     return max(0, min([manifest.wall, *stops]))
 
 
-def _neighbours(schedule: Schedule, work: Ints, idle: Spans) -> Gaps:
-    by_start = work[np.argsort(schedule.start[work], kind="stable")]
-    by_end = work[np.argsort(schedule.end[work], kind="stable")]
-    before = np.append(by_end, -1)[np.searchsorted(schedule.end[by_end], idle.start, "right") - 1]
-    after = np.append(by_start, -1)[np.searchsorted(schedule.start[by_start], idle.end)]
+def _neighbours(work: Ints, start: Ints, end: Ints, idle: Spans) -> Gaps:
+    by_start, by_end = np.argsort(start, kind="stable"), np.argsort(end, kind="stable")
+    before = np.append(work[by_end], -1)[np.searchsorted(end[by_end], idle.start, "right") - 1]
+    after = np.append(work[by_start], -1)[np.searchsorted(start[by_start], idle.end)]
     return Gaps(idle, before, after)
 
 
-def _explain(schedule: Schedule, host: Host, gaps: Gaps, device: int) -> list[Segments]:
+def _explain(
+    schedule: Schedule, host: Host, gaps: Gaps, device: int, window: Window
+) -> list[Segments]:
     """Until the next command is enqueued its thread is to blame, and after that the driver."""
-    c, calls = schedule.commands, schedule.commands.recording.calls
+    commands, calls = schedule.commands, schedule.commands.recording.calls
     start, end = gaps.spans
     led = np.flatnonzero(gaps.after >= 0)
     following = gaps.after[led]
-    handed_over = end.copy()
-    handed_over[led] = np.clip(
-        np.where(c.blocking, c.entered, c.returned)[following], start[led], end[led]
-    )
+    c, handed_over = commands[following], end.copy()
+    handed_over[led] = np.clip(np.where(c.blocking, c.entered, c.returned), start[led], end[led])
     # After the last command, the thread that issued it decides.
     decider = np.where(gaps.after >= 0, gaps.after, gaps.before)
-    threads = np.append(calls.thread[c.row], -1)[decider][handed_over > start]
+    threads = values_at(calls.thread, values_at(commands.row, decider[handed_over > start]))
     pieces = Segments.of(start, handed_over, Cause.UNKNOWN, gap=np.arange(len(start)))
-    on_host = Segments.joined(host.explain(pieces, threads, device))
+    on_host = Segments.joined(host.explain(pieces, threads, device, window))
 
     # An untimed command may have run longer than any that was timed.
-    after_estimate = np.append(schedule.estimated, False)[gaps.before][on_host.gap]
-    limit = np.where(after_estimate, MILLISECOND, 10 * _INEXPLICABLE)
-    on_host.cause[(on_host.cause == Cause.SYNC) & (on_host.length > limit)] = Cause.UNKNOWN
+    long = np.flatnonzero((on_host.cause == Cause.SYNC.value) & (on_host.length > MILLISECOND))
+    after_estimate = values_at(schedule.estimated, gaps.before[on_host.gap[long]], False)
+    is_odd = after_estimate | (on_host.length[long] > 10 * _INEXPLICABLE)
+    on_host.cause[long[is_odd]] = Cause.UNKNOWN
 
-    start, end, row = handed_over[led], end[led], c.row[following]
+    start, end, row = handed_over[led], end[led], c.row
     released = np.clip(schedule.released[following], start, end)
-    submitted = np.where(
-        schedule.held[following], np.clip(c.flushed[following], released, end), released
-    )
+    submitted, held = released.copy(), np.flatnonzero(schedule.held[following])
+    submitted[held] = np.clip(commands[following[held]].flushed, released[held], end[held])
     cause = host.cause_of_delay(following, end - submitted)
     cause[(cause == Cause.LAUNCH) & (end - submitted > _INEXPLICABLE)] = Cause.UNKNOWN
     return [

@@ -3,8 +3,10 @@
 import numpy as np
 
 from whyidle.ledger.causes import Cause
-from whyidle.ledger.intervals import Spans, cut
+from whyidle.ledger.intervals import Spans, Window, cut
 from whyidle.ledger.segments import Segments
+from whyidle.ledger.tracks import Track
+from whyidle.recording.blocks import blocks_of, in_parallel
 from whyidle.recording.states import State
 from whyidle.recording.tables import Floats, Ints, Recording
 from whyidle.units import MICROSECOND, MILLISECOND
@@ -25,38 +27,66 @@ def by_fraction(pieces: Segments, running: Floats, state: int = State.OTHER) -> 
     ]
 
 
-def explain_between_calls(
-    recording: Recording, thread: int, stretches: Spans, pieces: Segments, stretch: Ints
-) -> list[Segments]:
-    """`stretches` lie between the thread's calls, and piece i lies in `stretch[i]`."""
-    own = recording.column("thread_states", "tid") == recording.manifest.threads[thread].tid
-    times, states = (recording.column("thread_states", name)[own] for name in ("time", "state"))
-    between = stretches.holds(times)
-    times, states = times[between], states[between]
-    sampled_stretch = np.searchsorted(stretches.start, times, "right") - 1
-    lengths = stretches.end - stretches.start
+class BetweenCalls:
+    """For one thread, whose calls are the track."""
 
-    brief = lengths[stretch] < _ISSUING
-    short = ~brief & (lengths[stretch] <= _CLOCKED)
-    sampled = ~brief & ~short & np.isin(stretch, sampled_stretch)
-    clocked = ~brief & ~short & ~sampled
+    def __init__(self, recording: Recording, thread: int, track: Track) -> None:
+        self.track, column = track, recording.column
+        own = column("thread_states", "tid") == recording.manifest.threads[thread].tid
+        self._times, self._states = (column("thread_states", n)[own] for n in ("time", "state"))
+        own = column("cpu_clocks", "thread") == thread
+        self._clock_times, self._cpu = (column("cpu_clocks", n)[own] for n in ("time", "cpu"))
+        # Few short stretches catch a sample, so those that do speak for all.
+        counts = np.sum(list(in_parallel(self._short_states, blocks_of(len(track.rows)))), axis=0)
+        samples, counts[State.RUNNING] = counts.sum(), 0
+        self._short_running = 1 - counts.sum() / max(samples, 1)
+        self._usual_wait = int(counts.argmax()) if counts.any() else State.OTHER
 
-    # Few short stretches catch a sample, so those that do speak for all.
-    pool = states[(lengths[sampled_stretch] >= _ISSUING) & (lengths[sampled_stretch] <= _CLOCKED)]
-    waits = pool[pool != State.RUNNING]
-    running = np.full(short.sum(), 1 - len(waits) / max(len(pool), 1))
-    usual_wait = int(np.bincount(waits).argmax()) if len(waits) else State.OTHER
+    def _samples_in(self, stretches: Spans, window: Window) -> tuple[Ints, Ints, Ints]:
+        """Their times and states, and the stretch that each lies in."""
+        near = np.flatnonzero(window.holds(self._times))
+        between = near[stretches.holds(self._times[near])]
+        times, states = self._times[between], self._states[between]
+        return times, states, np.searchsorted(stretches.start, times, "right") - 1
 
-    issuing = pieces.where(brief)
-    issuing.cause[:] = Cause.LAUNCH
-    return [
-        issuing,
-        *by_fraction(pieces.where(short), running, usual_wait),
-        _by_nearest_sample(pieces.where(sampled), stretches, times, states, sampled_stretch),
-        *_by_cpu_clock(
-            recording, thread, pieces.where(clocked), *(a[stretch[clocked]] for a in stretches)
-        ),
-    ]
+    def _short_states(self, block: slice) -> Ints:
+        rows = self.track.rows
+        window = Window(
+            *self.track.calls.start[rows[[block.start, min(block.stop, len(rows) - 1)]]]
+        )
+        stretches = _between(self.track.around(window)[1])
+        _, states, stretch = self._samples_in(stretches, window)
+        lengths = stretches.end[stretch] - stretches.start[stretch]
+        return np.bincount(states[(lengths >= _ISSUING) & (lengths <= _CLOCKED)], None, len(State))
+
+    def explain(self, calls: Spans, pieces: Segments, stretch: Ints) -> list[Segments]:
+        """Piece i lies between the call `stretch[i]` and the next."""
+        stretches = _between(calls)
+        times, states, sampled_stretch = self._samples_in(
+            stretches, Window(calls.start[0], calls.end[-1])
+        )
+        lengths = (stretches.end - stretches.start)[stretch]
+        brief, long = lengths < _ISSUING, np.flatnonzero(lengths > _CLOCKED)
+        short = pieces.where(~brief & (lengths <= _CLOCKED))
+        is_sampled = np.isin(stretch[long], sampled_stretch)
+        sampled, clocked = long[is_sampled], long[~is_sampled]
+        issuing = pieces.where(brief)
+        issuing.cause[:] = Cause.LAUNCH
+        return [
+            issuing,
+            *by_fraction(short, np.full(len(short.start), self._short_running), self._usual_wait),
+            _by_nearest_sample(pieces.take(sampled), stretches, times, states, sampled_stretch),
+            *_by_cpu_clock(
+                self._clock_times,
+                self._cpu,
+                pieces.take(clocked),
+                *(edge[stretch[clocked]] for edge in stretches),
+            ),
+        ]
+
+
+def _between(calls: Spans) -> Spans:
+    return Spans(calls.end[:-1], calls.start[1:])
 
 
 def _by_nearest_sample(
@@ -75,16 +105,14 @@ def _by_nearest_sample(
 
 
 def _by_cpu_clock(
-    recording: Recording, thread: int, pieces: Segments, start: Ints, end: Ints
+    times: Ints, cpu: Ints, pieces: Segments, start: Ints, end: Ints
 ) -> list[Segments]:
     """`start` and `end` are those of each piece's stretch."""
-    own = recording.column("cpu_clocks", "thread") == thread
-    times, cpu = (recording.column("cpu_clocks", name)[own] for name in ("time", "cpu"))
     if len(times) < 2:
         return [pieces]
     # Between two readings there is one long stretch. All else was too brief to have slept.
     reading = np.clip(np.searchsorted(times, end), 1, len(times) - 1)
-    off_cpu = (times - cpu)[reading] - (times - cpu)[reading - 1]
+    off_cpu = (times[reading] - cpu[reading]) - (times[reading - 1] - cpu[reading - 1])
     running = 1 - off_cpu / (end - start)
     # A mixed stretch that was partly hidden behind the device could be either.
     is_clear = (times[reading] == end) & (

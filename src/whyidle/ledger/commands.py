@@ -1,34 +1,91 @@
 """The commands of a run, with all that the recording proves about when each one ran."""
 
+from functools import cached_property
+
 import numpy as np
 
 from whyidle.ledger import clocks
-from whyidle.ledger.intervals import FOREVER, groups, min_from_here_on, renumbered, union
-from whyidle.recording.tables import Ints, Kind, Mask, Recording
+from whyidle.ledger.intervals import (
+    FOREVER,
+    distinct,
+    groups,
+    min_from_here_on,
+    positions_by,
+    union,
+)
+from whyidle.ledger.sorts import Sorts
+from whyidle.ledger.steps import Steps
+from whyidle.recording.blocks import blocks_of, concatenated, for_each, gathered, in_parallel
+from whyidle.recording.narrow import narrowed, type_for
+from whyidle.recording.tables import Ints, Kind, Mask, Recording, is_among
+
+
+class Selection:
+    """Some of the commands. It has each of their arrays, and the times that are not stored.
+    Each is worked out when it is first used."""
+
+    def __init__(self, commands: "Commands", at: Ints | slice) -> None:
+        self._commands, self._calls, self.at = commands, commands.recording.calls, at
+
+    def __getattr__(self, name: str) -> Ints:
+        # Not cached_property, which in Python 3.11 has one lock for all threads.
+        derive = getattr(Selection, f"_find_{name}", None)
+        values: Ints = derive(self) if derive else getattr(self._commands, name)[self.at]
+        setattr(self, name, values)
+        return values
+
+    def _find_row(self) -> Ints:
+        return self._commands.row[self.at].astype(np.intp)
+
+    def _find_entered(self) -> Ints:
+        return self._calls.start[self.row]
+
+    def _find_returned(self) -> Ints:
+        return np.asarray(self.entered + self._calls.duration[self.row])
+
+    def _find_deadline(self) -> Ints:
+        return np.asarray(np.maximum(self.proven_done, self.entered))
+
+    def _find_flushed(self) -> Ints:
+        flushed = self.next_flush
+        return np.where(self.traced, self.returned, flushed) if self.traced.any() else flushed
 
 
 class Commands:
-    """Arrays over every accepted command, sorted by queue and then by order of enqueue."""
+    """Every accepted command, sorted by queue and then by order of enqueue. Only small values are
+    stored for each. For the times, index this with a block or with positions."""
 
     def __init__(self, recording: Recording) -> None:
         calls = recording.calls
         self.recording, self.wall = recording, recording.manifest.wall
-        rows = np.flatnonzero((calls.kind <= Kind.MARKER) & calls.succeeded & (calls.queue >= 0))
-        self.row = rows = rows[np.argsort(calls.queue[rows], kind="stable")]
-        self.queue, self.kind = calls.queue[rows], calls.kind[rows]
-        self.device = recording.column("queues", "device")[self.queue]
-        self.entered, self.returned = calls.start[rows], calls.end[rows]
-        self.blocking = calls.blocking[rows]
-        self.is_kernel: Mask = self.kind == Kind.KERNEL
-        self.is_work: Mask = self.kind != Kind.MARKER
-        self.opens_queue: Mask = np.diff(self.queue, prepend=-1) != 0
-        self.closes_queue: Mask = np.roll(self.opens_queue, -1)
-        self.in_order: Mask = recording.tables["queues"]["in_order"].to_numpy()[self.queue]
+        accepted = (calls.kind <= Kind.MARKER.value) & calls.succeeded & (calls.queue >= 0)
+        by_queue = positions_by(calls.queue, accepted)
+        self.row: Ints = np.concatenate([np.zeros(0, np.int32), *by_queue.values()])
+        queues, counts = np.array(list(by_queue), int), list(map(len, by_queue.values()))
+        del by_queue
+
+        def of_queues(name: str) -> Ints:
+            values = recording.column("queues", name)[queues]
+            return np.repeat(values if values.dtype == bool else narrowed(values), counts)
+
+        self.queue, self.device = np.repeat(narrowed(queues), counts), of_queues("device")
+        self.in_order: Mask = of_queues("in_order")
         # Timed by a tracer: on the host's clock, with no event, and submitted at once.
-        self.traced: Mask = recording.column("queues", "traced")[self.queue]
-        self.of_row = np.full(len(calls), -1, np.int32)
-        self.of_row[rows] = np.arange(len(rows))
-        self._find_sorts()
+        self.traced: Mask = of_queues("traced")
+        self.kind, self.blocking = (
+            gathered(each, self.row) for each in (calls.kind, calls.blocking)
+        )
+        self.is_kernel, self.is_work = (
+            is_among(self.kind, Kind.KERNEL),
+            ~is_among(self.kind, Kind.MARKER),
+        )
+        self.closes_queue: Mask = np.zeros(len(self), bool)
+        self.closes_queue[np.cumsum(counts, dtype=int) - 1] = True
+        self.opens_queue: Mask = np.roll(self.closes_queue, 1)
+        self.sorts = Sorts(recording, self.row, self.device)
+        self.sort = self.sorts.of_command
+        self._find_firsts()
+        self._find_named_commands()
         self._find_deadlines()
         self._find_gates()
         self._read_timings()
@@ -36,63 +93,97 @@ class Commands:
     def __len__(self) -> int:
         return len(self.row)
 
-    def _find_sorts(self) -> None:
-        """Commands of one sort should take alike: a kernel's shape, or a transfer's size."""
-        calls = self.recording.calls
-        size_class = np.log2(calls.amount[self.row] + 1).astype(np.int64)
-        shape = calls.subject[self.row].astype(np.int64)
-        detail = np.where(self.is_kernel, shape + 1, size_class)
-        sorts = (detail * len(Kind) + self.kind) * 2**15 + self.device
-        self.sort: Ints = renumbered(sorts)
-        # Each process compiles for itself.
-        self.is_first = self.first_of_sort_by(
-            self.recording.column("queues", "process")[self.queue]
+    def __getitem__(self, at: Ints | slice) -> Selection:
+        return Selection(self, at)
+
+    @cached_property
+    def entered(self) -> Ints:
+        """For formats that show every command."""
+        return gathered(self.recording.calls.start, self.row)
+
+    def steps_at(self, *singled_out: Ints) -> Ints:
+        """The `lasts` of steps in which each of these commands is alone, and no two queues meet."""
+        is_last = self.closes_queue.copy()
+        for commands in singled_out:
+            is_last[commands] = is_last[commands - 1] = True
+        return np.flatnonzero(is_last)
+
+    def _find_firsts(self) -> None:
+        """The earliest of each sort in a process, which compiles for itself, and since a build:
+        a kernel of a new program may share its name and sizes with an old one."""
+        builds = np.flatnonzero(self.recording.calls.of_kind(Kind.BUILD))
+
+        def candidates_in(block: slice) -> Ints:
+            c = self[block]
+            changes = np.diff(np.searchsorted(builds, c.row, "right"), prepend=0) != 0
+            keys = np.cumsum(changes | c.opens_queue) * len(self.sorts) + c.sort
+            return np.asarray(block.start + _earliest(keys, np.arange(len(keys))))
+
+        early = concatenated(in_parallel(candidates_in, blocks_of(len(self))))
+        c = self[early]
+        self.is_first, self.is_first_since_build = np.zeros((2, len(self)), bool)
+        for is_first, group in (
+            (self.is_first, self.recording.column("queues", "process")[c.queue]),
+            (self.is_first_since_build, np.searchsorted(builds, c.row, "right")),
+        ):
+            is_first[early[_earliest(c.sort.astype(np.int64) * 2**31 + group, c.row)]] = True
+
+    def _find_named_commands(self) -> None:
+        """For each row of the waits and of the timings, the command that it names, or -1."""
+        of_row = np.full(len(self.recording.calls), -1, np.int32)
+        for_each(
+            lambda block: of_row.put(self[block].row, np.arange(block.start, block.stop)),
+            blocks_of(len(self)),
+        )
+        self.waiting, self.awaited, self._with_timing = (
+            of_row[self.recording.column(*column)].astype(np.int64)
+            for column in (("waits", "call"), ("waits", "on"), ("timings", "call"))
         )
 
-    def first_of_sort_by(self, group: Ints) -> Mask:
-        """Whether each command is the earliest of its sort within its group."""
-        key = renumbered(self.sort * 2**31 + group)
-        first_rows = np.full(key.max(initial=-1) + 1, FOREVER)
-        np.minimum.at(first_rows, key, self.row)
-        return np.asarray(first_rows[key] == self.row)
-
-    def last_before(self, rows: Ints) -> Ints:
+    def _last_before(self, rows: Ints) -> Ints:
         """For calls on a queue, the command enqueued there just before, or -1."""
-        calls = self.recording.calls
-        keys = self.queue.astype(np.int64) * len(calls) + self.row
-        found = np.searchsorted(keys, calls.queue[rows].astype(np.int64) * len(calls) + rows) - 1
-        is_same_queue = np.append(self.queue, -2)[found] == calls.queue[rows]
-        had_returned = np.append(self.returned, 0)[found] <= calls.start[rows]
-        return np.where(is_same_queue & had_returned, found, -1)
+        calls, found = self.recording.calls, np.full(len(rows), -1)
+        firsts, lasts = np.flatnonzero(self.opens_queue), np.flatnonzero(self.closes_queue)
+        extents = dict(
+            zip(self.queue[firsts].tolist(), zip(firsts, lasts, strict=True), strict=True)
+        )
+        for queue, own in groups(calls.queue[rows]):
+            first, last = extents.get(queue, (0, -1))
+            count = np.searchsorted(self.row[first : last + 1], rows[own].astype(np.int32))
+            found[own] = np.where(count > 0, first + count - 1, -1)
+        known = np.flatnonzero(found >= 0)
+        found[known[self[found[known]].returned > calls.start[rows[known]]]] = -1
+        return found
 
     def _find_deadlines(self) -> None:
         """A wait that returns proves its commands done, and one that begins flushes them."""
-        calls = self.recording.calls
-        waiters, awaited = (self.recording.column("waits", name) for name in ("call", "on"))
-        on_host = calls.of_kind(Kind.WAIT, Kind.POLL)[waiters] & calls.blocking[waiters]
+        calls, waiters = self.recording.calls, self.recording.column("waits", "call")
+        on_host = is_among(calls.kind[waiters], Kind.WAIT, Kind.POLL) & calls.blocking[waiters]
         on_queue = np.flatnonzero(calls.of_kind(Kind.FINISH, Kind.FLUSH, Kind.RELEASE_QUEUE))
         own = np.flatnonzero(self.blocking)
         rows = np.concatenate((waiters[on_host], on_queue, self.row[own]))
-        targets = np.concatenate((self.of_row[awaited[on_host]], self.last_before(on_queue), own))
+        targets = np.concatenate((self.awaited[on_host], self._last_before(on_queue), own))
         rows, targets = rows[targets >= 0], targets[targets >= 0]
 
-        self.awaited_device = calls.device.copy()  # by row
+        devices = len(self.recording.manifest.devices)
+        self.awaited_device = calls.device.astype(type_for(devices))  # by row
         self.awaited_device[rows] = self.device[targets]
-        flushed = np.full(len(self), self.wall)
-        np.minimum.at(flushed, targets, calls.start[rows])
-        self.flushed = min_from_here_on(flushed, self.closes_queue)
-        self.flushed[self.traced] = self.returned[self.traced]
+        lasts = self.steps_at(targets)
+        steps, closes = np.searchsorted(lasts, targets), self.closes_queue[lasts]
+        flushed = np.full(len(lasts), self.wall)
+        np.minimum.at(flushed, steps, calls.start[rows])
+        self.next_flush = Steps(lasts, min_from_here_on(flushed, closes))
 
         proves = calls.blocking[rows] & calls.succeeded[rows]
-        rows, targets = rows[proves], targets[proves]
-        own_deadline, shared = np.full((2, len(self)), self.wall)
-        np.minimum.at(own_deadline, targets, calls.end[rows])
+        rows, targets, steps = rows[proves], targets[proves], steps[proves]
+        own_deadline, shared = np.full((2, len(lasts)), self.wall)
+        returned = calls.end_of(rows)
+        np.minimum.at(own_deadline, steps, returned)
         covers_earlier = self.in_order[targets] | (calls.kind[rows] == Kind.FINISH)
-        np.minimum.at(shared, targets[covers_earlier], calls.end[rows[covers_earlier]])
-        self.deadline = np.minimum(own_deadline, min_from_here_on(shared, self.closes_queue))
-        self.deadline = np.maximum(self.deadline, self.entered)
-        self.waiter = np.full(len(self), -1, np.int32)  # the row of the wait that set it
-        sets_it = calls.end[rows] == self.deadline[targets]
+        np.minimum.at(shared, steps[covers_earlier], returned[covers_earlier])
+        self.proven_done = Steps(lasts, np.minimum(own_deadline, min_from_here_on(shared, closes)))
+        self.waiter = np.full(len(self), -1, np.int32)  # the row of the wait that set its deadline
+        sets_it = returned == np.maximum(self.proven_done.values[steps], self[targets].entered)
         self.waiter[targets[sets_it]] = rows[sets_it]
 
     def _find_gates(self) -> None:
@@ -105,60 +196,73 @@ class Commands:
         set_at = np.full(len(events), self.wall)
         signals = calls.kind[waiter] == Kind.SIGNAL
         np.minimum.at(set_at, event[signals], calls.start[waiter[signals]])
-        gated = self.of_row[waiter]
-        self.gate_opens = np.zeros(len(self), np.int64)
-        np.maximum.at(self.gate_opens, gated[gated >= 0], set_at[event[gated >= 0]])
+        gated = self.waiting[on_event]
+        self.gated, event = gated[gated >= 0], event[gated >= 0]
+        lasts = self.steps_at(self.gated)
+        self.gate_opens = Steps(lasts, np.zeros(len(lasts), np.int64))
+        np.maximum.at(self.gate_opens.values, np.searchsorted(lasts, self.gated), set_at[event])
 
     def _read_timings(self) -> None:
         recording = self.recording
-        index = self.of_row[recording.column("timings", "call")]
+        index = self._with_timing
         queued, submitted, started, ended = (
             recording.column("timings", name)[index >= 0]
             for name in ("queued", "submitted", "started", "ended")
         )
         index = index[index >= 0]
         self.timed: Mask = np.zeros(len(self), bool)
-        self.submitted, self.started, self.ended = np.zeros((3, len(self)), np.int64)
+        lasts = self.steps_at(index)
+        self.submitted, self.started, self.ended = (
+            Steps(lasts, np.zeros(len(lasts), np.int64)) for _ in range(3)
+        )
         own, origin = self.traced[index], recording.manifest.monotonic_start
         self._read_traced(index[own], started[own] - origin, ended[own] - origin)
         self._read_events(*(column[~own] for column in (index, queued, submitted, started, ended)))
 
     def _read_traced(self, index: Ints, started: Ints, ended: Ints) -> None:
         """The tracer's clock can be some microseconds off, which calls and waits give away."""
-        order = np.argsort(self.entered[index], kind="stable")
+        order = np.argsort(self[index].entered, kind="stable")
         order = order[(ended - started <= self.wall)[order]]
         here, started, ended = index[order], started[order], ended[order]
-        entered, deadline = self.entered[here], self.deadline[here]
-        offset = clocks.least_corrections(entered, entered - started, deadline - ended)
-        self._set_times(here, entered, started + offset, ended + offset)
+        c = self[here]
+        offset = clocks.least_corrections(c.entered, c.entered - started, c.deadline - ended)
+        self._set_times(c, c.entered, started + offset, ended + offset)
 
-    def _set_times(self, here: Ints, submitted: Ints, started: Ints, ended: Ints) -> None:
-        self.timed[here], self.submitted[here] = True, submitted
-        self.started[here] = np.clip(started, self.entered[here], self.deadline[here])
-        self.ended[here] = np.clip(ended, self.started[here], self.deadline[here])
+    def _set_times(self, c: Selection, submitted: Ints, started: Ints, ended: Ints) -> None:
+        self.timed[c.at], steps = True, np.searchsorted(self.started.lasts, np.asarray(c.at))
+        self.submitted.values[steps] = submitted
+        self.started.values[steps] = np.clip(started, c.entered, c.deadline)
+        self.ended.values[steps] = np.clip(ended, self.started.values[steps], c.deadline)
 
     def _read_events(
         self, index: Ints, queued: Ints, submitted: Ints, started: Ints, ended: Ints
     ) -> None:
-        usable = clocks.are_plausible(
-            queued, started, ended, self.deadline[index] - self.entered[index]
-        )
+        every = self[index]
+        usable = clocks.are_plausible(queued, started, ended, every.deadline - every.entered)
         for _, members in groups(self.device[index]):
             usable[members] &= usable[members].mean() >= 0.7
 
         process = self.recording.column("queues", "process")[self.queue[index]].astype(np.int64)
-        closed_gates = union(self.entered, self.gate_opens)
+        closed_gates = union(self[self.gated].entered, self.gate_opens[self.gated])
         for clock, members in groups(np.where(usable, process * 2**15 + self.device[index], -1)):
             if clock < 0:
                 continue
-            members = members[np.argsort(self.entered[index[members]], kind="stable")]
-            here = index[members]
-            entered, deadline = self.entered[here], self.deadline[here]
-            opens = np.clip(self.gate_opens[here], entered, deadline)
+            members = members[np.argsort(every.entered[members], kind="stable")]
+            c = self[index[members]]
+            entered, deadline = c.entered, c.deadline
+            opens = np.clip(c.gate_opens, entered, deadline)
             low = np.maximum(entered - queued[members], opens - started[members])
             # NVIDIA stamps a command as queued only once no user event stands before it.
-            stamped_by = np.where(closed_gates.holds(entered), deadline, self.returned[here])
+            stamped_by = np.where(closed_gates.holds(entered), deadline, c.returned)
             offset = clocks.offsets(entered, low, np.maximum(low, stamped_by - queued[members]))
             # An offset that is a little off must move a command, not shorten it.
             offset -= np.maximum(ended[members] + offset - deadline, 0)
-            self._set_times(here, *(t[members] + offset for t in (submitted, started, ended)))
+            self._set_times(c, *(t[members] + offset for t in (submitted, started, ended)))
+
+
+def _earliest(keys: Ints, order: Ints) -> Ints:
+    """For each key, the position that comes first in that order."""
+    found, numbers = distinct(keys)
+    least = np.full(len(found), FOREVER)
+    np.minimum.at(least, numbers, order)
+    return np.flatnonzero(least[numbers] == order)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyidle.ledger.commands import Commands
+from whyidle.ledger.commands import Commands, Selection
+from whyidle.ledger.steps import Latest
 from whyidle.recording.tables import Ints, Mask
 from whyidle.units import MICROSECOND, MILLISECOND
 
@@ -20,37 +21,44 @@ class Habits:
 
 
 def learn_habits(commands: Commands, device: int, depends: Mask) -> Habits:
-    c, calls = commands, commands.recording.calls
-    here = np.flatnonzero(c.timed & (c.device == device) & ~c.is_first & ~depends)
-    previous = np.where(c.timed, c.ended, c.deadline)[here - 1]
-    free_at = np.where(c.opens_queue[here], 0, previous)
-    habits = Habits(holds_work=_holds_work(c, here, free_at))
+    on_device = commands.device == device
+    here = np.flatnonzero(commands.timed & on_device & ~commands.is_first & ~depends)
+    c, previous = commands[here], commands[here - 1]
+    free_at = np.where(
+        c.opens_queue, 0, np.where(previous.timed, previous.ended, previous.deadline)
+    )
+    habits = Habits(holds_work=_holds_work(c, free_at))
 
-    handed_over = c.flushed[here] if habits.holds_work else c.returned[here]
-    found_idle = free_at <= c.entered[here]
-    waits = (c.started[here] - handed_over)[found_idle & ~c.blocking[here]]
+    handed_over = c.flushed if habits.holds_work else c.returned
+    found_idle = free_at <= c.entered
+    waits = (c.started - handed_over)[found_idle & ~c.blocking]
     habits.start_after_return, start_noise = _typical(waits)
-    entry_delays = (c.started[here] - c.entered[here])[found_idle]
+    entry_delays = (c.started - c.entered)[found_idle]
     habits.start_delay = min(_typical(entry_delays)[0], 100 * MICROSECOND)
 
-    queued_behind = c.timed[here - 1] & (free_at > handed_over + habits.start_after_return)
-    if not c.recording.manifest.devices[device].calibration:  # else it is part of each duration
-        habits.spacing = _typical((c.started[here] - free_at)[queued_behind])[0]
+    queued_behind = previous.timed & (free_at > handed_over + habits.start_after_return)
+    if not commands.recording.manifest.devices[device].calibration:  # else it is in each duration
+        habits.spacing = _typical((c.started - free_at)[queued_behind])[0]
 
-    last_work = np.maximum.accumulate(np.where(c.is_work, np.arange(len(c)), 0))
-    awaited = np.flatnonzero((c.waiter >= 0) & (c.device == device) & c.timed[last_work])
-    ended = c.ended[last_work[awaited]]
-    blocked = calls.start[c.waiter[awaited]] < ended
-    habits.return_delay, return_noise = _typical((c.deadline[awaited] - ended)[blocked])
+    habits.return_delay, return_noise = _typical(_return_delays(commands, on_device))
     habits.noise += start_noise + return_noise
     return habits
 
 
-def _holds_work(c: Commands, here: Ints, free_at: Ints) -> bool:
+def _return_delays(commands: Commands, on_device: Mask) -> Ints:
+    awaited = np.flatnonzero((commands.waiter >= 0) & on_device)
+    last_work = np.maximum(Latest(commands.is_work)[awaited], 0)
+    is_timed = commands.timed[last_work]
+    c, ended = commands[awaited[is_timed]], commands.ended[last_work[is_timed]]
+    blocked = commands.recording.calls.start[c.waiter] < ended
+    return np.asarray((c.deadline - ended)[blocked])
+
+
+def _holds_work(c: Selection, free_at: Ints) -> bool:
     """Given ample time and a free queue, did commands still wait for the flush?"""
-    time_given = c.flushed[here] - np.maximum(c.returned[here], free_at)
+    time_given = c.flushed - np.maximum(c.returned, free_at)
     for ample, enough in ((MILLISECOND, 2), (200 * MICROSECOND, 16)):
-        if len(cases := here[time_given > ample]) >= enough:
+        if (cases := time_given > ample).sum() >= enough:
             return bool(np.mean(c.started[cases] >= c.flushed[cases] - ample // 10) > 0.9)
     return False
 

@@ -1,14 +1,19 @@
 """What the host was doing while a device had nothing to run."""
 
+import threading
+
 import numpy as np
 
-from whyidle.ledger.between_calls import by_fraction, explain_between_calls
+from whyidle.ledger.between_calls import BetweenCalls, by_fraction
 from whyidle.ledger.causes import Cause
-from whyidle.ledger.intervals import Spans, cut, edges_of, groups
+from whyidle.ledger.intervals import Spans, Window, cut, edges_of, groups, positions_by
 from whyidle.ledger.schedule import Schedule
 from whyidle.ledger.segments import Segments
+from whyidle.ledger.steps import Latest
+from whyidle.ledger.tracks import Track
+from whyidle.recording.blocks import by_block, gathered, positions_of
 from whyidle.recording.states import State
-from whyidle.recording.tables import Ints, Kind
+from whyidle.recording.tables import Ints, Kind, values_at
 from whyidle.units import MICROSECOND, MILLISECOND
 
 _CAUSES = {
@@ -28,64 +33,76 @@ class Host:
     def __init__(self, schedule: Schedule) -> None:
         self.commands = c = schedule.commands
         self.recording, self.calls = c.recording, c.recording.calls
-        self._outer_rows = np.flatnonzero(~self.calls.nested)
-        self._rows_of = {
-            thread: self._outer_rows[positions]
-            for thread, positions in groups(self.calls.thread[self._outer_rows])
-        }
+        self._rows_of = positions_by(self.calls.thread, ~self.calls.nested)
+        self._threads: dict[int, BetweenCalls] = {}
+        self._program: Track | None = None
+        self._lock = threading.Lock()  # for those two
         by_kind = np.full(len(Kind), Cause.LAUNCH, np.int8)
         for cause, kinds in _CAUSES.items():
             by_kind[list(kinds)] = cause
-        self._cause_of_row = by_kind[self.calls.kind]
+        self._cause_of_row = by_block(
+            len(self.calls), np.int8, lambda b: by_kind.take(self.calls.kind[b])
+        )
         self._cause_of_row[self.calls.blocking] = Cause.SYNC
 
-        allocations = np.cumsum(self.calls.of_kind(Kind.ALLOCATE), dtype=np.int32)[c.row]
-        launched = np.maximum.accumulate(np.where(c.is_kernel, np.arange(len(c)), -1))
-        previous = np.where(c.opens_queue, -1, np.roll(launched, 1))
-        self._follows_allocation = allocations > np.append(allocations, 0)[previous]
-        # A kernel of a new program may share its name and sizes with an old one.
-        builds = np.cumsum(self.calls.of_kind(Kind.BUILD), dtype=np.int32)[c.row]
-        self._may_compile = c.is_kernel & (c.is_first | c.first_of_sort_by(builds))
+        self._allocations = np.flatnonzero(self.calls.of_kind(Kind.ALLOCATE))
+        self._last_launch = Latest(c.is_kernel)
         self._on_cpu = np.array([d.type == "cpu" for d in self.recording.manifest.devices], bool)
-        issued = np.flatnonzero(c.is_work & ~c.blocking)
-        self._cause_of_row[c.row[issued]] = self.cause_of_delay(
-            issued, (c.returned - c.entered)[issued]
-        )
+        is_slow = gathered(self.calls.duration > _SLOW_TO_ALLOCATE, c.row)
+        issued = np.flatnonzero(is_slow & c.is_work & ~c.blocking)
+        rows = c.row[issued]
+        self._cause_of_row[rows] = self.cause_of_delay(issued, self.calls.duration[rows])
 
     def cause_of_delay(self, commands: Ints, delay: Ints) -> Ints:
         """Drivers compile and allocate inside a first enqueue. Where both could be so, a CPU
         driver is taken to compile and a GPU driver to allocate."""
-        c = self.commands
-        allocates = self._follows_allocation[commands] & (delay > _SLOW_TO_ALLOCATE)
-        compiles = self._may_compile[commands] & (delay > _SLOW_TO_COMPILE)
-        compiles &= ~allocates | self._on_cpu[c.device[commands]]
-        return np.select([compiles, allocates], [Cause.COMPILE, Cause.SETUP], Cause.LAUNCH)
+        slow = np.flatnonzero(delay > _SLOW_TO_ALLOCATE)
+        c = self.commands[commands[slow]]
+        previous = np.where(c.opens_queue, -1, self._last_launch[commands[slow] - 1])
+        until_now, until_then = (
+            np.searchsorted(self._allocations, rows, "right")
+            for rows in (c.row, values_at(self.commands.row, previous))
+        )
+        allocates = until_now > until_then
+        is_new = c.is_kernel & (c.is_first | c.is_first_since_build)
+        compiles = is_new & (delay[slow] > _SLOW_TO_COMPILE) & (~allocates | self._on_cpu[c.device])
+        causes = np.full(len(commands), Cause.LAUNCH, np.int8)
+        causes[slow] = np.select([compiles, allocates], [Cause.COMPILE, Cause.SETUP], Cause.LAUNCH)
+        return causes
 
-    def explain(self, pieces: Segments, threads: Ints, device: int) -> list[Segments]:
+    def explain(
+        self, pieces: Segments, threads: Ints, device: int, window: Window
+    ) -> list[Segments]:
         """Each piece is judged by its own thread, or by the whole program where that is -1."""
         parts: list[Segments] = []
-        unowned = [pieces.where(~np.isin(threads, list(self._rows_of)))]
+        unowned, is_owned = [], np.zeros(len(threads), bool)
         for thread, positions in groups(threads):
-            if (rows := self._rows_of.get(thread)) is None:
+            if thread not in self._rows_of:
                 continue
-            spans = self._spans(rows)
+            is_owned[positions] = True
+            between_calls = self._between_calls_of(thread)
+            rows, spans = between_calls.track.around(window)
             start, end, gap = pieces.start[positions], pieces.end[positions], pieces.gap[positions]
             inside, outside, region = self._split(start, end, gap, rows, spans, device)
             known = (region > 0) & (region < len(rows))
-            stretches = Spans(spans.end[:-1], spans.start[1:])
-            parts += (
-                inside,
-                *explain_between_calls(
-                    self.recording, thread, stretches, outside.where(known), region[known] - 1
-                ),
-            )
+            parts += inside, *between_calls.explain(spans, outside.where(known), region[known] - 1)
             unowned.append(outside.where(~known))
-        return parts + self._by_whole_program(Segments.joined(unowned), device)
+        rest = Segments.joined([pieces.where(~is_owned), *unowned])
+        return parts + (self._by_whole_program(rest, device) if len(rest.start) else [rest])
 
-    def _spans(self, rows: Ints) -> Spans:
-        """Where calls overlap, the earlier one has the time."""
-        end = np.maximum.accumulate(self.calls.end[rows])
-        return Spans(np.maximum(self.calls.start[rows], np.append(0, end[:-1])), end)
+    def _between_calls_of(self, thread: int) -> BetweenCalls:
+        with self._lock:
+            if thread not in self._threads:
+                track = Track(self.calls, self._rows_of[thread])
+                self._threads[thread] = BetweenCalls(self.recording, thread, track)
+            return self._threads[thread]
+
+    def _all_threads(self) -> Track:
+        if len(self._rows_of) == 1:
+            return self._between_calls_of(*self._rows_of).track
+        with self._lock:
+            self._program = self._program or Track(self.calls, positions_of(~self.calls.nested))
+            return self._program
 
     def _split(
         self, start: Ints, end: Ints, gap: Ints, rows: Ints, spans: Spans, device: int
@@ -107,10 +124,8 @@ class Host:
 
     def _by_whole_program(self, pieces: Segments, device: int) -> list[Segments]:
         """Any thread's call explains the time, and failing that the CPU time of all processes."""
-        rows = self._outer_rows
-        inside, outside, _ = self._split(
-            pieces.start, pieces.end, pieces.gap, rows, self._spans(rows), device
-        )
+        rows, spans = self._all_threads().around(Window(pieces.start.min(), pieces.end.max()))
+        inside, outside, _ = self._split(pieces.start, pieces.end, pieces.gap, rows, spans, device)
         times, cpu = (self.recording.column("usage", name) for name in ("time", "cpu"))
         if len(times) < 2:
             return [inside, outside]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
+from whyidle.recording.blocks import blocks_of, in_parallel
 from whyidle.recording.tables import Ints, Mask
 
 FOREVER = 2**60
@@ -32,8 +32,8 @@ class Spans(NamedTuple):
     start: Ints
     end: Ints
 
-    def complement(self, wall: int) -> "Spans":
-        start, end = np.append(0, self.end), np.append(self.start, wall)
+    def complement(self, until: int, since: int = 0) -> "Spans":
+        start, end = np.append(since, self.end), np.append(self.start, until)
         return Spans(start[end > start], end[end > start])
 
     def holds(self, times: Ints) -> Mask:
@@ -52,8 +52,11 @@ class Spans(NamedTuple):
 
 
 def union(start: Ints, end: Ints) -> Spans:
-    order = np.flatnonzero(end > start)
-    order = order[np.argsort(start[order], kind="stable")]
+    if not (lasts := end > start).all():
+        start, end = start[lasts], end[lasts]
+    if (start[1:] > end[:-1]).all():
+        return Spans(start, end)
+    order = np.argsort(start, kind="stable")
     start, reach = start[order], np.maximum.accumulate(end[order])
     opens = np.ones(len(start), bool)
     opens[1:] = start[1:] > reach[:-1]
@@ -85,6 +88,8 @@ def edges_of(spans: Spans) -> Ints:
 
 
 def subtract(spans: Spans, others: Spans) -> Spans:
+    if spans is others or not len(spans.start):
+        return Spans(spans.start[:0], spans.end[:0])
     pieces = cut(*spans, edges_of(others))
     outside = pieces.region % 2 == 0
     return Spans(pieces.start[outside], pieces.end[outside])
@@ -117,12 +122,33 @@ def min_from_here_on(values: Ints, group_ends: Mask) -> Ints:
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each key, with the positions that hold it, in order."""
+    if len(keys) and keys.min() == keys.max():
+        yield int(keys[0]), np.arange(len(keys))
+        return
     order = np.argsort(keys, kind="stable")
     for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
         if len(positions):
             yield int(keys[positions[0]]), positions
 
 
-def renumbered(keys: Ints) -> Ints:
-    """Equal keys get equal numbers, counted from 0. There are usually few, so none are sorted."""
-    return np.searchsorted(np.sort(pl.Series(keys).unique().to_numpy()), keys)
+def positions_by(keys: Ints, wanted: Mask) -> dict[int, Ints]:
+    """As `groups`, for the wanted positions of a whole run."""
+
+    def of_block(block: slice) -> list[tuple[int, Ints]]:
+        here = np.flatnonzero(wanted[block]) + block.start
+        return [(key, here[own].astype(np.int32)) for key, own in groups(keys[here])]
+
+    parts: dict[int, list[Ints]] = {}
+    for found in in_parallel(of_block, blocks_of(len(keys))):
+        for key, positions in found:
+            parts.setdefault(key, []).append(positions)
+    return {key: np.concatenate(parts.pop(key)) for key in sorted(parts)}
+
+
+def distinct(keys: Ints) -> tuple[Ints, Ints]:
+    """The keys that occur, in order, and each position's index among them. None is negative."""
+    if (largest := int(keys.max(initial=0))) > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    occurs = np.zeros(largest + 1, bool)
+    occurs[keys] = True
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[keys]

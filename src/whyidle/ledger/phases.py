@@ -7,8 +7,9 @@ import numpy as np
 
 from whyidle.ledger.account import Account
 from whyidle.ledger.causes import Cause
-from whyidle.ledger.intervals import Window, union
-from whyidle.recording.tables import Floats
+from whyidle.ledger.intervals import Window
+from whyidle.recording.blocks import blocks_of, in_parallel
+from whyidle.recording.tables import Floats, Ints
 from whyidle.units import MILLISECOND
 
 MOST_MARKED = 100
@@ -73,22 +74,33 @@ def _name(stretch: _Stretch, part: Account) -> str:
 
 def _bins(account: Account) -> list[_Stretch]:
     edges = np.linspace(*account.window, _BINS + 1).astype(np.int64)
-    segments, time = account.timeline.segments, []
-    for causes in _ACTIVITIES.values():
-        own = np.isin(segments.cause, causes)
-        time.append(np.diff(union(segments.start[own], segments.end[own]).covered_before(edges)))
-    kernels = account.kernel_of(account.launches) + 1
-    rank = np.argsort(np.argsort(-np.bincount(kernels)))
-    cells = np.searchsorted(
-        edges[1:-1], account.schedule.start[account.launches], "right"
-    ) * _KERNELS_TOLD_APART + np.minimum(rank[kernels], _KERNELS_TOLD_APART - 1)
-    launches = np.bincount(cells, minlength=_BINS * _KERNELS_TOLD_APART).reshape(_BINS, -1)
+    totals = account.timeline.totals_between(edges)
+    time = [totals[:, list(causes)].sum(axis=1) for causes in _ACTIVITIES.values()]
+    launches = _launches_between(account, edges)
     return [
         _Stretch(Window(int(start), int(end)), by_activity.astype(float), by_kernel.astype(float))
         for (start, end), by_activity, by_kernel in zip(
             itertools.pairwise(edges), np.transpose(time), launches, strict=True
         )
     ]
+
+
+def _launches_between(account: Account, edges: Ints) -> Ints:
+    """By bin and kernel. The rarest kernels share a column."""
+    tally, c = account.tally, account.schedule.commands
+    ran = tally.is_kernel & (tally.count > 0)
+    counts = np.bincount(tally.sorts.kernel[ran] + 1, tally.count[ran]).astype(np.int64)
+    rank = np.minimum(np.argsort(np.argsort(-counts)), _KERNELS_TOLD_APART - 1)
+    column = np.zeros(len(ran), np.int64)
+    column[ran] = rank[tally.sorts.kernel[ran] + 1]
+
+    def of_block(block: slice) -> Ints:
+        own = block.start + np.flatnonzero(account.started[block] & c.is_kernel[block])
+        bins = np.searchsorted(edges[1:-1], account.schedule.start[own], "right")
+        cells = bins * _KERNELS_TOLD_APART + column.take(c.sort[own])
+        return np.bincount(cells, minlength=_BINS * _KERNELS_TOLD_APART)
+
+    return np.asarray(np.sum(list(in_parallel(of_block, blocks_of(len(c)))), 0).reshape(_BINS, -1))
 
 
 def _difference(a: _Stretch, b: _Stretch) -> float:

@@ -5,13 +5,19 @@ starts when its queue, its call and its dependencies allow, lasts as long as its
 neighbours did, and ends before any wait that covers it returned.
 """
 
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 
-from whyidle.ledger.commands import Commands
+from whyidle.ledger.commands import Commands, Selection
 from whyidle.ledger.durations import estimate
 from whyidle.ledger.habits import Habits, learn_habits
 from whyidle.ledger.intervals import clamped_sums, min_from_here_on, running_max
-from whyidle.recording.tables import Floats, Ints, Kind, Mask
+from whyidle.ledger.steps import Steps
+from whyidle.recording.blocks import blocks_of, by_block, for_each, in_parallel
+from whyidle.recording.narrow import type_for
+from whyidle.recording.tables import Floats, Ints, Kind, Mask, is_among
 from whyidle.units import MICROSECOND, MILLISECOND
 
 _MOST_PASSES = 6  # each follows dependencies across one more pair of queues
@@ -20,165 +26,275 @@ _MOST_PASSES = 6  # each follows dependencies across one more pair of queues
 class Schedule:
     def __init__(self, commands: Commands) -> None:
         self.commands = c = commands
+        self._timed = np.flatnonzero(c.timed)
         self._find_dependencies()
-        depends = c.gate_opens > 0
-        depends[self._dependent] = True
-        devices = range(len(c.recording.manifest.devices))
-        used = set(np.unique(c.device).tolist())
-        self.habits = [learn_habits(c, d, depends) if d in used else Habits() for d in devices]
-        self._find_ready_times()
+        self._learn_habits()
+        self._find_held()
+        self._ready = by_block(len(c), np.int64, lambda block: self._ready_times(c[block]))
         self._deflate_timed()
-        measured = self._own_times()
-        self.estimates = estimate(c, measured)
-        self.estimated: Mask = c.is_work & ~c.timed & (self.estimates.block >= 0)
-        self.unknown: Mask = c.is_work & ~c.timed & ~self.estimated
-        self.duration: Ints = np.where(
-            self.estimated, self.estimates.mean[self.estimates.block].astype(np.int64), 0
-        )
-        self.duration[c.timed] = measured[c.timed]
+        self._find_durations()
+        self._blocks = self._independent_blocks()
+        self.end: Ints = np.empty(len(c), np.int64)
         self._place()
         if self.estimated.any():
             self._fit_to_evidence()
             self._place()
+        del self._ready
+        self.start = by_block(len(c), np.int64, self._starts)
         self.released = self._find_releases()
 
-    def _habit(self, name: str) -> Ints:
-        return np.array([getattr(habits, name) for habits in self.habits])[self.commands.device]
+    def time_spent(self, at: Ints | slice) -> Ints:
+        """An estimate counts for as much as fitted on the timeline, as in the ledger. What started
+        in the folded part counts there."""
+        start = self.start[at]
+        times = np.where(self.estimated[at], self.end[at] - start, self.duration[at])
+        return np.asarray(times * (start >= self.commands.recording.manifest.folded_until))
+
+    def _habit(self, name: str, c: Selection) -> Ints:
+        return np.array([getattr(habits, name) for habits in self.habits]).take(c.device)
 
     def _find_dependencies(self) -> None:
         c = self.commands
-        waiter, awaited = (c.recording.column("waits", name) for name in ("call", "on"))
-        dependent, needed = c.of_row[waiter], c.of_row[awaited]
-        real = (dependent >= 0) & (needed >= 0)
-        dependent, needed = dependent[real], needed[real]
+        real = (c.waiting >= 0) & (c.awaited >= 0)
+        dependent, needed = c.waiting[real], c.awaited[real]
         crosses = (c.queue[dependent] != c.queue[needed]) | ~c.in_order[dependent]
-        self._dependent, self._needed = dependent[crosses], needed[crosses]
+        order = np.argsort(dependent[crosses], kind="stable")
+        self._dependent, self._needed = dependent[crosses][order], needed[crosses][order]
 
-    def _find_ready_times(self) -> None:
+    def _learn_habits(self) -> None:
         c = self.commands
-        holds = self._habit("holds_work").astype(bool)
+        depends = np.zeros(len(c), bool)
+        depends[c.gated[c.gate_opens[c.gated] > 0]] = depends[self._dependent] = True
+        devices, used = range(len(c.recording.manifest.devices)), set(c.sorts.device.tolist())
+        self.habits = [learn_habits(c, d, depends) if d in used else Habits() for d in devices]
+
+    def _find_held(self) -> None:
+        holding = (device for device, habits in enumerate(self.habits) if habits.holds_work)
+        self.held: Mask = is_among(self.commands.device, *holding)
+        c = self.commands[self._timed]
         # A driver that batches only now and then gives itself away by its submit time.
         seen_waiting = (c.flushed - c.returned > MILLISECOND) & (
             np.abs(c.submitted - c.flushed) < 200 * MICROSECOND
         )
-        self.held: Mask = ~c.blocking & np.where(
-            c.timed, (holds | seen_waiting) & (c.started >= c.flushed - 100 * MICROSECOND), holds
-        )
-        handed_over = np.where(self.held, np.maximum(c.flushed, c.returned), c.returned)
-        self._ready = np.where(
+        waited = c.started >= c.flushed - 100 * MICROSECOND
+        self.held[c.at] = (self.held[c.at] | seen_waiting) & waited
+        self.held &= ~self.commands.blocking
+
+    def _ready_times(self, c: Selection) -> Ints:
+        handed_over = c.returned
+        if (held := self.held[c.at]).any():
+            handed_over = np.where(held, np.maximum(c.flushed, c.returned), c.returned)
+        ready = np.where(
             c.blocking,
-            c.entered + self._habit("start_delay"),
-            handed_over + self._habit("start_after_return"),
+            c.entered + self._habit("start_delay", c),
+            handed_over + self._habit("start_after_return", c),
         )
-        self._ready[~c.is_work] = c.entered[~c.is_work]
-        self._ready = np.maximum(self._ready, c.gate_opens)
+        return np.asarray(np.maximum(np.where(c.is_work, ready, c.entered), c.gate_opens))
 
     def _deflate_timed(self) -> None:
-        c = self.commands
-        self._had_to_queue = c.timed & (
-            c.started > self._ready + self._habit("start_delay") + 2 * MICROSECOND
+        commands, c = self.commands, self.commands[self._timed]
+        had_to_queue = (
+            c.started > self._ready[c.at] + self._habit("start_delay", c) + 2 * MICROSECOND
         )
-        self._measured_end = c.ended.copy()
-        for index, device in enumerate(c.recording.manifest.devices):
+        self._had_to_queue: Mask = np.zeros(len(commands), bool)
+        self._had_to_queue[c.at] = had_to_queue
+        self._measured_end = c.ended.copy()  # of the timed ones
+        for index, device in enumerate(commands.recording.manifest.devices):
             if known := device.calibration:
                 # Copies and fills within a device are kernels of the driver's.
-                as_kernel = np.isin(c.kind, (Kind.KERNEL, Kind.COPY, Kind.FILL))
-                here = np.flatnonzero(c.timed & as_kernel & ~c.traced & (c.device == index))
-                inflation = np.where(self._had_to_queue[here], known.queued_ns, known.alone_ns)
+                as_kernel = is_among(c.kind, Kind.KERNEL, Kind.COPY, Kind.FILL)
+                here = np.flatnonzero(as_kernel & ~c.traced & (c.device == index))
+                inflation = np.where(had_to_queue[here], known.queued_ns, known.alone_ns)
                 read = c.ended[here] - c.started[here]
                 self._measured_end[here] -= np.minimum(inflation, read * 9 // 10)
-        anchors = np.where(c.timed & c.in_order, c.started, c.wall)
-        next_anchor = np.roll(min_from_here_on(anchors, c.closes_queue), -1)
-        next_anchor[c.closes_queue] = c.wall
-        self._latest_end = np.maximum(np.minimum(c.deadline, next_anchor), c.entered)
+        lasts = commands.started.lasts
+        is_anchor, closes = (
+            commands.timed[lasts] & commands.in_order[lasts],
+            commands.closes_queue[lasts],
+        )
+        anchors = np.where(is_anchor, commands.started.values, commands.wall)
+        following = np.roll(min_from_here_on(anchors, closes), -1)
+        self._next_anchor = Steps(lasts, np.where(closes, commands.wall, following))
 
     def _own_times(self) -> Ints:
         """On an out-of-order queue a command may count as started while it waits behind
         others, so only the time since the previous one ended is its own."""
-        c, own_from = self.commands, self.commands.started.copy()
-        loose = np.flatnonzero(c.timed & ~c.in_order)
+        c = self.commands[self._timed]
+        own_from, loose = c.started, np.flatnonzero(~c.in_order)
         loose = loose[np.lexsort((self._measured_end[loose], c.queue[loose]))]
         follows = c.queue[loose[1:]] == c.queue[loose[:-1]]
         later, earlier = loose[1:][follows], loose[:-1][follows]
         own_from[later] = np.maximum(own_from[later], self._measured_end[earlier])
-        return self._measured_end - own_from
+        return np.asarray(self._measured_end - own_from)
+
+    def _find_durations(self) -> None:
+        c, measured = self.commands, self._own_times()
+        self.estimates = estimates = estimate(c, self._timed, measured)
+        self.estimated: Mask = c.is_work & ~c.timed & (estimates.block >= 0)
+        self.unknown: Mask = c.is_work & ~c.timed & ~self.estimated
+        means = estimates.mean.astype(np.int64)
+        self.duration = by_block(
+            len(c),
+            type_for(int(measured.max(initial=0))),
+            lambda block: means.take(estimates.block[block]) * self.estimated[block],
+        )
+        self.duration[self._timed] = measured
+
+    def _independent_blocks(self) -> list[slice]:
+        """Each begins with a command whose end does not depend on those before it."""
+        c = self.commands
+        is_fixed = c.timed | c.opens_queue | (self.unknown & ~self.estimated.any())
+        blocks = (block for block in blocks_of(len(c)) if is_fixed[block].any())
+        edges = [block.start + int(is_fixed[block].argmax()) for block in blocks]
+        return [slice(*each) for each in pairwise([*edges, len(c)])]
 
     def _place(self) -> None:
-        c, duration = self.commands, self.duration
-        spacing = self._habit("spacing") * c.is_work
-        ready = np.where(self.unknown, c.entered, self._ready)
-        for _ in range(_MOST_PASSES):
-            low = np.minimum(ready + duration, self._latest_end)
-            low = np.where(
-                c.timed, self._measured_end, np.where(self.unknown, self._latest_end, low)
-            )
-            high = np.where(c.timed | c.opens_queue, low, self._latest_end)
-            self.end = clamped_sums(duration + spacing, low, high)
-            needed_end = self.end[self._needed]
-            if not ((needed_end > ready[self._dependent]) & ~c.timed[self._dependent]).any():
-                break
-            np.maximum.at(ready, self._dependent, needed_end)
-        self._queue_free = np.where(c.opens_queue, 0, np.roll(self.end, 1))
-        earliest = np.minimum(np.maximum(self._queue_free, c.entered), self.end)
-        self._overrun = np.maximum(ready, self._queue_free + spacing) + duration - self.end
-        start = np.where(self.unknown, earliest, np.maximum(self.end - duration, earliest))
-        self.start: Ints = np.where(c.timed, c.started, start)
+        """A block is placed again only if one of its commands has to wait for longer."""
+        firsts = [block.start for block in self._blocks]
+        block_of = np.searchsorted(firsts, self._dependent, "right") - 1
+        is_needed, is_stale = np.zeros(len(firsts), bool), np.ones(len(firsts), bool)
+        is_needed[np.searchsorted(firsts, self._needed, "right") - 1] = True
 
-    def _evidence(self) -> tuple[Mask, Mask, Ints]:
-        """Where runs of commands end, where the host was held up by one, and when it then ended."""
-        c, calls = self.commands, self.commands.recording.calls
-        return_delay = self._habit("return_delay")
-        awaited = c.waiter >= 0
-        waited_from = calls.start[c.waiter]
-        blocked = awaited & (
+        def place(wanted: Mask) -> None:
+            for_each(self._place_block, [self._blocks[i] for i in np.flatnonzero(wanted)])
+            is_stale[wanted] = False
+
+        self._needs_met = np.zeros(len(self._dependent), np.int64)  # when, by dependency
+        can_move = self.estimated[self._dependent] | ~self.commands.is_work[self._dependent]
+        can_move &= ~self.commands.timed[self._dependent]
+        for passes_left in reversed(range(_MOST_PASSES)):
+            place(is_stale & (is_needed | (passes_left == 0)))
+            needed_end = self.end[self._needed]
+            is_late = needed_end > np.maximum(self._ready[self._dependent], self._needs_met)
+            if not (is_late := is_late & can_move).any():
+                break
+            self._needs_met = np.maximum(self._needs_met, needed_end)
+            is_stale[block_of[is_late]] = passes_left > 0
+        place(is_stale)
+
+    def _ready_after_needs(self, block: slice) -> Ints:
+        ready = self._ready[block].copy()
+        own = slice(*np.searchsorted(self._dependent, (block.start, block.stop)))
+        np.maximum.at(ready, self._dependent[own] - block.start, self._needs_met[own])
+        return ready
+
+    def _place_block(self, block: slice) -> None:
+        c, duration = self.commands[block], self.duration[block]
+        high = np.maximum(np.minimum(c.proven_done, self._next_anchor[block]), c.entered)
+        low = np.minimum(self._ready_after_needs(block) + duration, high)
+        np.copyto(low, high, where=self.unknown[block])
+        timed = slice(*np.searchsorted(self._timed, (block.start, block.stop)))
+        low[c.timed] = self._measured_end[timed]
+        np.copyto(high, low, where=c.timed | c.opens_queue)
+        self.end[block] = clamped_sums(duration + self._habit("spacing", c) * c.is_work, low, high)
+
+    def _queue_free(self, block: slice) -> Ints:
+        previous = np.append(self.end[block.start - 1 : block.start].sum(), self.end[block])[:-1]
+        return np.where(self.commands.opens_queue[block], 0, previous)
+
+    def _starts(self, block: slice) -> Ints:
+        c, end = self.commands[block], self.end[block]
+        earliest = np.minimum(np.maximum(self._queue_free(block), c.entered), end)
+        start = np.maximum(end - self.duration[block], earliest)
+        np.copyto(start, earliest, where=self.unknown[block])
+        np.copyto(start, c.started, where=c.timed)
+        return np.asarray(start)
+
+    def _last_waits(self) -> Steps:
+        """The latest deadline that a wait has set on each command's queue, up to that command."""
+        commands, lasts = self.commands, self.commands.proven_done.lasts
+        c = commands[lasts]
+        deadlines = np.where(c.waiter >= 0, np.maximum(commands.proven_done.values, c.entered), 0)
+        return Steps(lasts, running_max(deadlines, np.roll(c.closes_queue, 1)))
+
+    def _ends_of_runs(self, block: slice, last_waits: Steps) -> Mask:
+        c, last_wait = self.commands[block], last_waits[block]
+        # What a wait left behind it says nothing of the next wait, if the queue then ran dry.
+        restarts = np.roll(c.entered, -1) >= last_wait
+        is_unfed = np.roll(self._ready[block], -1) > self.end[block]
+        runs_dry = (c.entered < last_wait) & restarts & is_unfed
+        ends_run: Mask = (
+            (c.waiter >= 0) | runs_dry | c.timed | np.roll(c.timed, -1) | c.closes_queue
+        )
+        ends_run[-1] = True
+        return ends_run
+
+    def _evidence(self, lasts: Ints) -> tuple[Mask, Ints]:
+        """Whether the host or the next command was held up by each run, and when it then ended."""
+        commands = self.commands
+        c, following = commands[lasts], commands[(lasts + 1) % len(commands)]
+        return_delay = self._habit("return_delay", c)
+        waited_from = commands.recording.calls.start[c.waiter]
+        blocked = (c.waiter >= 0) & (
             c.blocking
-            | (waited_from < self.end - return_delay)
+            | (waited_from < self.end[lasts] - return_delay)
             | (c.deadline - waited_from > 2 * return_delay + 5 * MICROSECOND)
         )
-        holds_up_next = np.roll(self._had_to_queue & ~c.is_first & ~c.opens_queue, -1)
+        holds_up_next = self._had_to_queue[following.at] & ~following.is_first & ~c.closes_queue
         true_end = np.where(
-            blocked, c.deadline - return_delay, np.roll(c.started, -1) - self._habit("spacing")
+            blocked, c.deadline - return_delay, following.started - self._habit("spacing", c)
         )
-        # What a wait left behind it says nothing of the next wait, if the queue then ran dry.
-        last_wait = running_max(np.where(awaited, c.deadline, 0), c.opens_queue)
-        restarts = np.roll(c.entered, -1) >= last_wait
-        runs_dry = (c.entered < last_wait) & restarts & (np.roll(self._ready, -1) > self.end)
-        ends_run = awaited | runs_dry | c.timed | np.roll(c.timed, -1) | c.closes_queue
-        return ends_run, (blocked | holds_up_next) & c.in_order, true_end
+        return (blocked | holds_up_next) & c.in_order, true_end
 
     def _fit_to_evidence(self) -> None:
         """A wait that blocked shows how long its commands really took together. The surprise
         goes to those whose durations vary, and others of their sort make up for it."""
-        ends_run, is_evidence, true_end = self._evidence()
-        run: Ints = np.cumsum(ends_run) - ends_run
-        lasts = np.flatnonzero(ends_run)
-        here = np.flatnonzero(self.estimated)
-        estimates, block, own_run = self.estimates, self.estimates.block[here], run[here]
+        estimates, is_pinned = self.estimates, np.zeros(len(self.commands), bool)
+        fit = partial(self._fit_block, last_waits=self._last_waits(), is_pinned=is_pinned)
+        excess, free = sum(in_parallel(fit, self._blocks), np.zeros((2, len(estimates.mean))))
+        made_up = estimates.mean - excess / np.maximum(free, 1)
+        made_up = np.clip(made_up, estimates.shortest, estimates.longest).astype(np.int64)
+
+        def make_up(block: slice) -> None:
+            is_free = self.estimated[block] & ~is_pinned[block]
+            np.copyto(self.duration[block], made_up.take(estimates.block[block]), where=is_free)
+
+        for_each(make_up, self._blocks)
+
+    def _fit_block(self, block: slice, last_waits: Steps, is_pinned: Mask) -> Floats:
+        """By block of the estimates: the time that this added, and how many it left free."""
+        c, estimates = self.commands[block], self.estimates
+        lasts = np.flatnonzero(self._ends_of_runs(block, last_waits))
+        is_evidence, true_end = self._evidence(block.start + lasts)
+        sizes = np.diff(lasts, prepend=-1)
+        is_pinned[block] = np.repeat(is_evidence, sizes) & self.estimated[block]
+        here = np.flatnonzero(is_pinned[block])
+        run, pool = np.repeat(np.arange(len(lasts)), sizes)[here], estimates.block[block]
+        free = np.bincount(
+            pool[self.estimated[block] & ~is_pinned[block]], None, len(estimates.mean)
+        )
+        if not len(here):
+            return np.array([0 * free, free], float)
 
         def by_run(values: Floats | Ints) -> Floats:
-            return np.bincount(own_run, values, len(lasts)).astype(float)
+            return np.bincount(run, values, len(lasts)).astype(float)
 
-        overrun = by_run(np.maximum(self._overrun[here], 0))
-        surprise = true_end[lasts] - self.end[lasts] - overrun
-        variance = estimates.variance[block]
-        share = variance / (by_run(variance) + self._habit("noise")[lasts])[own_run]
-        pinned = is_evidence[lasts][own_run]
-        mean, limits = estimates.mean[block], (estimates.shortest[block], estimates.longest[block])
-        fitted = np.clip(mean + pinned * share * surprise[own_run], *limits)
+        queue_free = self._queue_free(block) + self._habit("spacing", c)
+        earliest = np.maximum(self._ready_after_needs(block), queue_free)
+        overrun = np.maximum(earliest + self.duration[block] - self.end[block], 0)
+        surprise = true_end - self.end[block][lasts] - by_run(overrun[here])
+        pool = pool[here].astype(np.intp)
+        variance, mean = estimates.variance[pool], estimates.mean[pool]
+        noise = self._habit("noise", self.commands[block.start + lasts])
+        share = variance / (by_run(variance) + noise)[run]
+        fitted = np.clip(
+            mean + share * surprise[run], estimates.shortest[pool], estimates.longest[pool]
+        )
+        self.duration[block][here] = fitted
+        return np.array([np.bincount(pool, fitted - mean, len(estimates.mean)), free], float)
 
-        blocks = len(estimates.mean)
-        excess = np.bincount(block, fitted - mean, blocks)
-        free = np.maximum(np.bincount(block[~pinned], minlength=blocks), 1)
-        self.duration[here] = np.clip(fitted - ~pinned * (excess / free)[block], *limits)
-
-    def _find_releases(self) -> Ints:
+    def _find_releases(self) -> Steps:
         """When each command stopped waiting for a user event or another device."""
         c = self.commands
-        released = c.gate_opens.copy()
         foreign = c.device[self._dependent] != c.device[self._needed]
-        if not foreign.any() and not released.any():
-            return released
-        np.maximum.at(released, self._dependent[foreign], self.end[self._needed[foreign]])
-        released = running_max(released, c.opens_queue | ~c.in_order)
-        np.maximum.at(released, self._dependent, released[self._needed])
-        return released
+        if not foreign.any() and not c.gate_opens.values.any():
+            return c.gate_opens
+        lasts = c.steps_at(c.gated, self._dependent)
+        dependent, needed = (
+            np.searchsorted(lasts, each) for each in (self._dependent, self._needed)
+        )
+        released = c.gate_opens[lasts]
+        np.maximum.at(released, dependent[foreign], self.end[self._needed[foreign]])
+        released = running_max(released, np.roll(c.closes_queue[lasts], 1) | ~c.in_order[lasts])
+        np.maximum.at(released, dependent, released[needed])
+        return Steps(lasts, released)

@@ -1,6 +1,6 @@
 """Stretches of a device's time, each with its cause."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.intervals import FOREVER, Spans, Window, cut, edges_of
 from whyidle.recording.states import State
-from whyidle.recording.tables import Ints, Mask
+from whyidle.recording.tables import Floats, Ints, Mask, is_among
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Segments:
     state: Ints  # what kind of host-wait
     call: Ints  # the row of the call that it lies in or follows, or -1
     gap: Ints  # which of the device's gaps it lies in, or -1
+    weight: Floats | None = None  # how many each stands for, where a long run's were thinned
 
     @classmethod
     def of(
@@ -32,24 +33,39 @@ class Segments:
         gap: Ints | int = -1,
         state: Ints | int = State.OTHER,
     ) -> Self:
-        kept = end > start
+        lasts = end > start
+        kept = slice(None) if lasts.all() else np.flatnonzero(lasts)
+        start, end = start[kept], end[kept]
 
         def column(values: Ints | int, kind: type) -> Ints:
-            return np.broadcast_to(values, kept.shape)[kept].astype(kind)
+            if isinstance(values, np.ndarray):
+                return values[kept].astype(kind)
+            return np.full(len(start), values, kind)
 
-        return cls(
-            start[kept],
-            end[kept],
-            *(column(values, np.int8) for values in (cause, state)),
-            *(column(values, np.int32) for values in (call, gap)),
-        )
+        narrow = column(cause, np.int8), column(state, np.int8)
+        return cls(start, end, *narrow, column(call, np.int32), column(gap, np.int32))
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+        parts = [part for part in parts if len(part.start)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls(*map(np.concatenate, zip(*(part._columns for part in parts), strict=True)))
+        if any(part.weight is not None for part in parts):
+            whole.weight = np.concatenate([part.scaled(np.ones(len(part.start))) for part in parts])
+        return whole
+
+    @property
+    def _columns(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
+        return self.start, self.end, self.cause, self.state, self.call, self.gap
+
+    def take(self, positions: Ints) -> "Segments":
+        taken = Segments(*(column[positions] for column in self._columns))
+        taken.weight = None if self.weight is None else self.weight[positions]
+        return taken
 
     def where(self, wanted: Mask) -> "Segments":
-        return Segments(*(getattr(self, field.name)[wanted] for field in fields(self)))
+        return self.take(np.flatnonzero(wanted))
 
     def within(self, window: Window) -> "Segments":
         inside = self.where((self.end > window.start) & (self.start < window.end))
@@ -59,9 +75,10 @@ class Segments:
     def without(self, spans: Spans, *causes: Cause) -> "Segments":
         """Less what those of these causes have within the spans."""
         parts = cut(self.start, self.end, edges_of(spans))
-        kept = (parts.region % 2 == 0) | ~np.isin(self.cause[parts.source], causes)
-        rest = (self.cause, self.state, self.call, self.gap)
-        return Segments(parts.start[kept], parts.end[kept], *(c[parts.source[kept]] for c in rest))
+        kept = (parts.region % 2 == 0) | ~is_among(self.cause[parts.source], *causes)
+        rest = self.take(parts.source[kept])
+        rest.start, rest.end = parts.start[kept], parts.end[kept]
+        return rest
 
     def hull(self) -> "Segments":
         """One segment from the first start to the last end, if there are any."""
@@ -72,11 +89,25 @@ class Segments:
     def length(self) -> Ints:
         return self.end - self.start
 
+    def scaled(self, values: Ints) -> Ints:
+        """A value for each segment, times the number that it stands for. Sums must use this."""
+        return values if self.weight is None else values * self.weight
+
+    @property
+    def time(self) -> Ints:
+        """The time that each stands for."""
+        return self.scaled(self.length)
+
     @property
     def total(self) -> int:
-        return int(self.length.sum())
+        return int(self.time.sum().round())
 
-    def totals(self, window: Window) -> dict[Cause, int]:
-        sums = np.zeros(len(Cause), np.int64)  # floats would round a run of over 104 days
-        np.add.at(sums, self.cause, window.overlap(self.start, self.end))
-        return {cause: int(sums[cause]) for cause in Cause}
+    @property
+    def count(self) -> int:
+        return len(self.start) if self.weight is None else round(self.weight.sum())
+
+    def by_cause(self, window: Window | None = None) -> Ints:
+        times = self.scaled(window.overlap(self.start, self.end)) if window else self.time
+        sums = np.zeros(len(Cause), times.dtype)  # floats would round a run of over 104 days
+        np.add.at(sums, self.cause.astype(np.intp), times)
+        return sums.astype(np.int64)

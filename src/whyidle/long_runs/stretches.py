@@ -10,15 +10,15 @@ from whyidle.capture.assembly import manifest_of
 from whyidle.capture.run_state import RunState
 from whyidle.capture.samples import sample_tables
 from whyidle.ledger.account import Account
-from whyidle.ledger.attribution import attribute
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.commands import Commands
 from whyidle.ledger.host import Host
 from whyidle.ledger.intervals import Window
 from whyidle.ledger.schedule import Schedule
+from whyidle.ledger.timeline import Timeline
 from whyidle.machine.calibration import calibrate
 from whyidle.recording.catalog import Catalog
-from whyidle.recording.chunks import Chunk, Records, records_of
+from whyidle.recording.chunks import Batches, Chunk, batches_of
 from whyidle.recording.folding import IDLE, Stretch
 from whyidle.recording.graphs import stand_in_for_lost_nodes
 from whyidle.recording.held_buffers import held_at, with_held
@@ -63,9 +63,9 @@ class Piece:
         wanted = [chunk for chunk in wanted if chunk.first - run.start < run.wall]
         return cls(spool, run, journals, previous, wanted, is_full)
 
-    def _records(self) -> dict[str, Records]:
+    def _records(self) -> Batches:
         cut = self.previous.cut and self.run.start + self.previous.cut
-        return with_held(records_of(self.chunks), self.journals, self.previous.held, cut)
+        return with_held(batches_of(self.chunks), self.journals, self.previous.held, cut)
 
     def skipped(self) -> Stretch:
         """For when calls come faster than they can be explained."""
@@ -93,19 +93,20 @@ class Piece:
             window.end, cut, held_at(records, self.journals, self.run.start + cut), {}, {}
         )
         host = Host(schedule)
-        stretch.ledgers[IDLE] = _labelled(attribute(schedule, host, -1).segments.totals(window))
+        stretch.ledgers[IDLE] = _labelled(Timeline(schedule, host, -1).totals(window))
         for index in np.unique(c.device[c.is_work]).tolist():
-            account = Account(schedule, attribute(schedule, host, index), index, window)
+            account = Account(schedule, Timeline(schedule, host, index), index, window)
             stretch.ledgers[account.device.key] = _labelled(account.ledger)
             stretch.totals[account.device.key] = _totals(account)
         return stretch, manifest
 
     def _settled_until(self, schedule: Schedule) -> int:
         """A command's length is not known before it ends, so the stretch stops short of it."""
-        c, start = schedule.commands, self.previous.end
-        end = c.wall - min(_SETTLING, (c.wall - start) // 8)
-        is_open = c.is_work & (c.deadline >= c.wall) & ~c.timed & (schedule.end >= end)
-        is_open |= c.traced & schedule.unknown & (c.entered > c.wall - SECOND)  # not reported yet
+        c, wall = schedule.commands[0 : len(schedule.commands)], schedule.commands.wall
+        start = self.previous.end
+        end = wall - min(_SETTLING, (wall - start) // 8)
+        is_open = c.is_work & (c.deadline >= wall) & ~c.timed & (schedule.end >= end)
+        is_open |= c.traced & schedule.unknown & (c.entered > wall - SECOND)  # not reported yet
         settled = int(schedule.start[is_open].min(initial=end))
         return end if self.is_full and settled < (start + end) // 2 else settled
 
@@ -130,7 +131,7 @@ def counts_in(
     """Every command in these chunks, by device."""
     manifest = manifest_of(run)
     recording = Recording(
-        manifest, read_spool(journals, records_of(chunks), Catalog(manifest, False))
+        manifest, read_spool(journals, batches_of(chunks), Catalog(manifest, False))
     )
     calls, counts = recording.calls, {}
     is_kernel, timed = calls.kind == Kind.KERNEL, np.zeros(len(calls), bool)

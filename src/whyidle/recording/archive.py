@@ -29,6 +29,7 @@ from whyidle.recording.tables import SCHEMAS, Recording
 
 FORMAT = 1
 _MAGIC = "whyidle recording"
+_ROWS_A_GROUP = 1 << 18
 _OPTIONAL_TABLES = ("python_samples",)
 
 
@@ -43,7 +44,11 @@ def save(recording: Recording, file: BinaryIO) -> None:
         archive.writestr("manifest.json", msgspec.json.encode(manifest), zipfile.ZIP_DEFLATED)
         for name, table in recording.tables.items():
             data = io.BytesIO()
-            table.write_parquet(data, statistics=False)
+            # In pieces, since a narrowed table would double in size.
+            wide = (
+                table.lazy().cast(SCHEMAS[name], strict=True) if name == "calls" else table.lazy()
+            )
+            wide.sink_parquet(data, statistics=False, row_group_size=_ROWS_A_GROUP)
             archive.writestr(f"{name}.parquet", data.getbuffer())
 
 

@@ -24,7 +24,7 @@ class Renumbering(dict[int, int]):
             raise DamageError("a journal's numbers are far ahead of its entries")
         table = np.full(largest + 2, -1, np.int32)
         table[list(self)] = list(self.values())
-        return np.take(table, np.clip(local, -1, len(table) - 1))
+        return table[np.clip(local.astype(np.int64), -1, len(table) - 1)]
 
 
 @dataclass

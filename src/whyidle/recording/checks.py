@@ -1,6 +1,7 @@
 """Makes sure that every index and time in a loaded recording can be trusted."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import polars as pl
 
@@ -78,7 +79,7 @@ def _check_tables(recording: Recording) -> None:
     if manifest.setup:
         _within("the surveyed process", [manifest.setup.process], -1, len(manifest.processes))
     _check_folded(recording.manifest)
-    if not calls["start"].is_sorted() or (recording.calls.end > manifest.wall).any():
+    if not calls["start"].is_sorted() or recording.calls.last_end > manifest.wall:
         raise DamageError("its calls are out of order")
 
 
@@ -98,5 +99,6 @@ def _check_folded(manifest: Manifest) -> None:
 
 def _within(what: str, values: Iterable[int], low: int, limit: int) -> None:
     series = values if isinstance(values, pl.Series) else pl.Series(list(values), dtype=pl.Int64)
-    if not series.is_between(low, limit, closed="left").all():
+    least, most = cast(int, series.min()), cast(int, series.max())
+    if len(series) and not low <= least <= most < limit:
         raise DamageError(f"{what} is out of range")

@@ -2,14 +2,16 @@
 
 They can be read while the program runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whyidle.recording import blocks
 from whyidle.recording.limits import DamageError
 
 RECORD = np.dtype(
@@ -83,16 +85,33 @@ def _live_chunks(path: Path) -> list[Chunk]:
     return chunks
 
 
-def records_of(chunks: Sequence[Chunk]) -> dict[str, Records]:
-    """By process, in the order of their slots."""
-    found = {}
-    for process in {chunk.process for chunk in chunks}:
-        own = sorted((c for c in chunks if c.process == process), key=lambda chunk: chunk.slot)
-        records = np.empty((len(own), PER_CHUNK), RECORD)
-        for row, chunk in zip(records, own, strict=True):
-            row.view(np.uint8)[:] = chunk.read().view(np.uint8)
-        found[process] = records.reshape(-1)
-    return found
+class Batch(NamedTuple):
+    """Some whole chunks of one process, which are read only when they are needed."""
+
+    size: int
+    read: Callable[[], Records]
+
+
+Batches = dict[str, list[Batch]]  # by process, in the order of their slots
+
+
+def batches_of(chunks: Sequence[Chunk]) -> Batches:
+    by_process: dict[str, list[Chunk]] = {}
+    for chunk in sorted(chunks, key=lambda chunk: chunk.slot):
+        by_process.setdefault(chunk.process, []).append(chunk)
+    step = max(blocks.BLOCK_ROWS // PER_CHUNK, 1)
+    return {
+        process: [_batch(own[first : first + step]) for first in range(0, len(own), step)]
+        for process, own in by_process.items()
+    }
+
+
+def _batch(chunks: list[Chunk]) -> Batch:
+    return Batch(len(chunks) * PER_CHUNK, partial(_records_in, chunks))
+
+
+def _records_in(chunks: list[Chunk]) -> Records:
+    return np.concatenate([chunk.read().view(np.uint8) for chunk in chunks]).view(RECORD)
 
 
 def unrecorded_launches(live: Path) -> list[int]:

@@ -1,44 +1,49 @@
 """Follows events and memory objects by their addresses, which a driver reuses."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
-from whyidle.recording.tables import Ints, Kind
+from whyidle.recording.tables import Ints, Kind, Mask, is_among
 
-_KIND = pl.col("kind").to_physical()
+# The columns of one process's calls, and the handle that each made or took.
+Columns = Mapping[str, Ints]
+_KIND = pl.col("kind")
 _END = pl.col("start") + pl.col("duration")
 
 
-def _with_handles(calls: pl.DataFrame, handles: Ints) -> pl.LazyFrame:
-    return (
-        calls.lazy()
-        .with_columns(pl.Series("handle", handles), row=pl.int_range(pl.len()))
-        .filter(pl.col("handle") != 0, pl.col("error") == 0)
-    )
+def _rows_with_handles(calls: Columns, wanted: Mask) -> Ints:
+    return np.flatnonzero(wanted & (calls["handle"] != 0) & (calls["error"] == 0))
 
 
-def resolve_waits(calls: pl.DataFrame, handles: Ints, rows: Ints, events: Ints) -> pl.DataFrame:
+def resolve_waits(calls: Columns, rows: Ints, events: Ints) -> pl.DataFrame:
     """For each event that a call names, the call that made it."""
-    makers = (
-        _with_handles(calls, handles)
-        .filter((_KIND.le(Kind.MARKER.value)) | (_KIND.eq(Kind.USER_EVENT.value)))
-        .select("handle", time=_END, on="row")
-        .sort("time")
-    )
+    makes_event = is_among(calls["kind"], Kind.USER_EVENT) | (calls["kind"] <= Kind.MARKER.value)
+    made = _rows_with_handles(calls, makes_event & bool(len(rows)))
+    makers = pl.LazyFrame(
+        {
+            "handle": calls["handle"][made].astype(np.int64),
+            "time": calls["start"][made] + calls["duration"][made],
+            "on": made,
+        }
+    ).sort("time")
     users = pl.LazyFrame(
-        {"call": rows, "handle": np.array(events), "time": calls["start"].gather(rows)}
+        {"call": rows, "handle": np.array(events), "time": calls["start"][rows]}
     ).sort("time")
     joined = users.join_asof(makers, on="time", by="handle", check_sortedness=False)
     return joined.select("call", "on").drop_nulls().collect()
 
 
-def memory_changes(calls: pl.DataFrame, handles: Ints) -> pl.DataFrame:
-    """Bytes taken and given back. What a process still holds goes with its last call."""
+def memory_changes(calls: Columns, last: int) -> pl.DataFrame:
+    """Bytes taken and given back. What a process still holds goes with its `last` call."""
+    rows = _rows_with_handles(calls, is_among(calls["kind"], Kind.ALLOCATE, Kind.RETAIN, Kind.FREE))
+    names = "start", "duration", "kind", "device", "amount", "handle"
+    own = {name: calls[name][rows].astype(np.int64) for name in names}
     allocates = _KIND.eq(Kind.ALLOCATE.value)
     references = pl.when(_KIND.eq(Kind.FREE.value)).then(-1).otherwise(1).cum_sum()
     lives = (
-        _with_handles(calls, handles)
-        .filter(_KIND.is_between(Kind.ALLOCATE.value, Kind.FREE.value))
+        pl.LazyFrame(own | {"row": rows})
         .with_columns(time=pl.when(allocates).then(_END).otherwise("start"))
         .sort("time", "row")
         .with_columns(life=allocates.cum_sum().over("handle"))
@@ -52,7 +57,6 @@ def memory_changes(calls: pl.DataFrame, handles: Ints) -> pl.DataFrame:
         .filter(pl.col("device") >= 0, pl.col("amount") > 0)
         .collect()
     )
-    last = calls.select(_END.max()).item() or 0
     taken = lives.select("time", "device", change="amount")
     given_back = lives.select(
         pl.col("freed").fill_null(last + 1).alias("time"), "device", change=-pl.col("amount")

@@ -1,10 +1,10 @@
 """A buffer may outlive the records of its allocation, so those are carried past a cut."""
 
-from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
-from whyidle.recording.chunks import FAILED, PER_CHUNK, RECORD, THREAD, Records
+from whyidle.recording.chunks import FAILED, PER_CHUNK, RECORD, THREAD, Batch, Batches, Records
 from whyidle.recording.journal import Journal
 from whyidle.recording.tables import Mask
 
@@ -23,17 +23,22 @@ def _about_memory(records: Records, journal: Journal) -> Mask:
     return _of_kind(records, journal, "allocate", "retain", "free")
 
 
-def with_held(
-    records: dict[str, Records], journals: list[Journal], held: Held, cut: int
-) -> dict[str, Records]:
+def with_held(batches: Batches, journals: list[Journal], held: Held, cut: int) -> Batches:
     """Puts what was held at the cut in place of all that was said of memory before it."""
     for journal in journals if cut else ():
         name = journal.path.stem
-        own = records.get(name, np.zeros(0, RECORD)).copy()
-        own["op"][_about_memory(own, journal) & (own["start"] < cut)] = 0
+        own = [Batch(b.size, partial(_since, cut, b, journal)) for b in batches.get(name, ())]
         if carried := held.get(name):
-            own = np.concatenate([_as_chunks(np.frombuffer(carried, RECORD), journal), own])
-        records[name] = own
+            chunks = _as_chunks(np.frombuffer(carried, RECORD), journal)
+            own.insert(0, Batch(len(chunks), chunks.view))
+        batches[name] = own
+    return batches
+
+
+def _since(cut: int, batch: Batch, journal: Journal) -> Records:
+    records = batch.read()
+    if (is_old := records["start"] < cut).any():
+        records["op"][_about_memory(records, journal) & is_old] = 0
     return records
 
 
@@ -44,12 +49,13 @@ def _as_chunks(carried: Records, journal: Journal) -> Records:
     return chunks
 
 
-def held_at(records: Mapping[str, Records], journals: list[Journal], cut: int) -> Held:
-    """`records` are from `with_held`."""
+def held_at(batches: Batches, journals: list[Journal], cut: int) -> Held:
+    """`batches` are from `with_held`."""
     held = {}
     for journal in journals:
-        own = records.get(journal.path.stem, np.zeros(0, RECORD))
-        own = own[_about_memory(own, journal) & (own["start"] < cut) & (own["flags"] & FAILED == 0)]
+        parts = (batch.read() for batch in batches.get(journal.path.stem, ()))
+        own = np.concatenate([np.zeros(0, RECORD), *(p[_about_memory(p, journal)] for p in parts)])
+        own = own[(own["start"] < cut) & (own["flags"] & FAILED == 0)]
         allocates = _of_kind(own, journal, "allocate")
         order = np.lexsort((np.where(allocates, own["end"], own["start"]), own["handle"]))
         if len(kept := _last_lives(own[order], allocates[order], journal)):

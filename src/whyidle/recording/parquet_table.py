@@ -6,10 +6,12 @@ import os
 import threading
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from whyidle.recording.limits import DamageError
-from whyidle.recording.tables import KIND_TYPE, SCHEMAS
+from whyidle.recording.narrow import narrowed
+from whyidle.recording.tables import KIND_TYPE, NARROWED, SCHEMAS
 
 _STDERR = 2
 _stderr_lock = threading.Lock()
@@ -33,9 +35,22 @@ def _read(name: str, data: bytes) -> pl.DataFrame:
         is_number = found.is_integer() or found == pl.Boolean
         if not (is_text if schema[column] == KIND_TYPE else is_number):
             raise DamageError(f"its column {column} has the wrong type")
-    if name == "calls":  # by name, so that a later release may add kinds anywhere
-        table = table.with_columns(pl.col("kind").cast(pl.String))
-    return table.cast(schema).collect().rechunk()
+    if name != "calls":
+        return table.cast(schema).collect().rechunk()
+    return pl.DataFrame([_column_of_calls(table, column) for column in schema])
+
+
+def _column_of_calls(table: pl.LazyFrame, name: str) -> pl.Series:
+    """One at a time, so that the whole table is never held at its saved width."""
+    column, wanted = pl.col(name), SCHEMAS["calls"][name]
+    if name == "kind" and table.collect_schema()[name] != wanted:
+        column = column.cast(pl.String)  # by name, so that a later release may add kinds anywhere
+    values = table.select(column.cast(wanted)).collect().to_series()
+    if values.has_nulls() or not wanted.is_integer() or values.is_empty():
+        return values.rechunk()
+    # numpy gives freed memory back at once, and joins the pieces faster.
+    pieces = [piece.to_numpy() for piece in values.get_chunks()]
+    return pl.Series(name, np.concatenate([*map(narrowed, pieces)] if name in NARROWED else pieces))
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from whyidle.recording.blocks import blocks_of
 from whyidle.recording.manifest import Manifest
 
 Ints = NDArray[Any]  # of any width
@@ -103,13 +104,32 @@ SCHEMAS = {
 }
 
 
+NARROWED = ("thread", "function", "queue", "device", "subject", "amount", "error", "site")
+
+
+def is_among(values: Ints, *wanted: int) -> Mask:
+    """For a few values, this is many times quicker than `np.isin`."""
+    found = np.zeros(len(values), bool)
+    for each in wanted:
+        found |= values == int(each)
+    return found
+
+
+def values_at(values: Ints, positions: Ints, otherwise: int = -1) -> Ints:
+    """The position -1 stands for none."""
+    if not len(values):
+        return np.full(len(positions), otherwise, values.dtype)
+    found: Ints = values[positions]
+    found[positions < 0] = otherwise
+    return found
+
+
 class Calls:
-    """The calls table as arrays, in order of start."""
+    """The calls table as arrays, in order of start. All but the times may be narrowed."""
 
     def __init__(self, table: pl.DataFrame) -> None:
         self.start: Ints = table["start"].to_numpy()
         self.duration: Ints = table["duration"].to_numpy()
-        self.end: Ints = self.start + self.duration
         self.thread: Ints = table["thread"].to_numpy()
         self.function: Ints = table["function"].to_numpy()
         self.kind: Ints = table["kind"].to_physical().to_numpy()
@@ -128,10 +148,20 @@ class Calls:
     def __len__(self) -> int:
         return len(self.start)
 
+    @cached_property
+    def end(self) -> Ints:
+        """For formats that show every call. Others should save the memory, with `end_of`."""
+        return self.end_of(slice(None))
+
+    @cached_property
+    def last_end(self) -> int:
+        return max(int(self.end_of(block).max(initial=0)) for block in blocks_of(len(self)))
+
+    def end_of(self, rows: Ints | slice) -> Ints:
+        return np.asarray(self.start[rows] + self.duration[rows])
+
     def of_kind(self, *kinds: Kind) -> Mask:
-        wanted = np.zeros(len(Kind), bool)
-        wanted[list(kinds)] = True
-        return wanted[self.kind]
+        return is_among(self.kind, *kinds)
 
 
 @dataclass

@@ -17,7 +17,7 @@ def caveats(analysis: Analysis) -> list[str]:
         )
     for account in analysis.accounts:
         name = account.device.name
-        brief = account.ledger[Cause.KERNEL] < 100 * MICROSECOND * len(account.launches)
+        brief = account.ledger[Cause.KERNEL] < 100 * MICROSECOND * account.kept_launch_count
         if account.is_untimeable:
             notes.append(f"{name} gave no timestamps, or nonsense, so its busy time is unknown.")
         elif (

@@ -91,7 +91,7 @@ def _calls(diagnosis: Diagnosis) -> pl.DataFrame:
             "pid": pid,
             "tid": tid,
             "function": _named(manifest.functions, calls.function[rows]),
-            "error": calls.error[rows],
+            "error": calls.error[rows].astype(np.int32),
             "place": _named(labels.site_names(manifest), calls.site[rows]),
         }
     )
@@ -105,19 +105,21 @@ def _commands(diagnosis: Diagnosis) -> pl.DataFrame:
     shape = labels.shape_of(recording, c.row[own])
     return pl.DataFrame(
         {
-            "call": c.row[own],
+            "call": c.row[own].astype(np.int64),
             "start_ns": schedule.start[own],
             "duration_ns": schedule.end[own] - schedule.start[own],
             "timing": _named(labels.TIMINGS, labels.timing_of(schedule)[own]),
             "device": c.device[own].astype(np.int64),
-            "queue": c.queue[own],
+            "queue": c.queue[own].astype(np.int32),
             "kind": _named([kind.label for kind in Kind], c.kind[own]),
             "kernel": _named(manifest.kernels, recording.kernel_of_shape()[shape]),
             "global_size": _named(
                 [labels.show_size(s.global_size) for s in manifest.shapes], shape
             ),
             "local_size": _named([labels.show_size(s.local_size) for s in manifest.shapes], shape),
-            "bytes": np.where(c.is_kernel[own], 0, recording.calls.amount[c.row[own]]),
+            "bytes": np.where(c.is_kernel[own], 0, recording.calls.amount[c.row[own]]).astype(
+                np.int64
+            ),
         }
     )
 

@@ -3,8 +3,6 @@
 import shlex
 from pathlib import Path
 
-import numpy as np
-
 from whyidle.findings.coarse_view import CoarseView, coarse_view
 from whyidle.findings.cpu_profile import functions_during
 from whyidle.findings.diagnosis import Diagnosis
@@ -17,7 +15,7 @@ from whyidle.ledger.account import Account
 from whyidle.ledger.analysis import Analysis, Verdict
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.readings import readings_of
-from whyidle.recording.tables import Kind
+from whyidle.recording.tables import Kind, values_at
 from whyidle.reports import coarse_report
 from whyidle.reports.caveats import caveats, is_close_call
 from whyidle.reports.headline import headline
@@ -51,7 +49,7 @@ def render(diagnosis: Diagnosis, page: Page, saved_as: Path | None, brief: bool)
         )
     if not brief or analysis.verdict != Verdict.BUSY:
         _minor_findings(page, diagnosis.minor_findings, brief)
-    if diagnosis.phases and (analysis.manifest.marks or not brief):
+    if (analysis.manifest.marks or not brief) and diagnosis.phases:
         render_phases(page, diagnosis)
     for account in analysis.accounts:
         if account is not analysis.main and account.launch_count:
@@ -98,17 +96,20 @@ def place_of(analysis: Analysis, account: Account, cause: Cause) -> str:
     own = account.idle.where(account.idle.cause == cause)
     placed, calls = own.where(own.call >= 0), account.recording.calls
     if cause in (Cause.HOST_COMPUTE, Cause.HOST_WAIT):
-        between = own.where(np.append(calls.end, 0)[own.call] <= own.start)
+        between = own.where(
+            values_at(calls.start, own.call, 0) + values_at(calls.duration, own.call, 0)
+            <= own.start
+        )
         if 2 * analysis.time_importing(own) > own.total:
             return "mostly Python's imports"
         if 2 * between.total > own.total and (lines := lines_during(account.recording, between)):
             return f"at {describe(lines[0])}"
     if cause == Cause.HOST_COMPUTE and own.total > 2 * placed.total:
         return "mostly before the first call to a driver"
-    inside = placed.start < calls.end[placed.call]
+    inside = placed.start < calls.end_of(placed.call)
     is_inside = 2 * placed.where(inside).total > placed.total
     placed = placed.where(inside == is_inside)
-    places = places_of(account.recording, placed.call, placed.length)
+    places = places_of(account.recording, placed.call, placed.time)
     if not places or own.total > 2 * placed.total:
         return ""
     asleep = is_inside and (calls.kind[placed.call] == Kind.SLEEP).all()

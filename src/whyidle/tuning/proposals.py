@@ -43,7 +43,7 @@ def _reuse_programs(scene: Scene) -> Candidates:
 
 def _shorter_sleeps(scene: Scene) -> Candidates:
     asleep = scene.idle.where(scene.waiting(State.SLEEP) & scene.at_calls(Kind.SLEEP))
-    for site, line in islice(name_sites(scene.recording, asleep.call, asleep.length).items(), 2):
+    for site, line in islice(name_sites(scene.recording, asleep.call, asleep.time).items(), 2):
         for scale in (0.0, 0.5):
             yield Candidate(Fix.of(remedies.ShortenSleep(site, scale, line)), site)
 
@@ -55,8 +55,8 @@ def _flushes_at_sites(scene: Scene) -> Candidates:
     rows = rows[~scene.calls.blocking[rows]]
     # An enqueue is the likelier, the longer the host is away after it.
     following = np.minimum(rows + 1, len(scene.calls) - 1)
-    away = np.maximum(scene.calls.end[following] - scene.calls.end[rows], 1)
-    away += np.bincount(held.call + 1, held.length, len(scene.calls) + 1).astype(int)[rows + 1]
+    away = np.maximum(scene.calls.end_of(following) - scene.calls.end_of(rows), 1)
+    away += np.bincount(held.call + 1, held.time, len(scene.calls) + 1).astype(int)[rows + 1]
     sites = name_sites(recording, rows, away, apart=True)
     for site, line in islice(sites.items(), _MOST_FLUSH_SITES):
         yield _alone(remedies.Flush("after", site, where=line))
@@ -66,8 +66,8 @@ def _flushes_at_gaps(scene: Scene) -> Candidates:
     for gap in recurring_gaps(scene.account, most=2):
         if gap.before in scene.manifest.kernels:
             yield _alone(remedies.Flush("after", kernel=gap.before))
-    commands = scene.account.commands
-    if len(np.unique(scene.calls.queue[scene.commands.row[commands]])) > 1:
+    queues = scene.commands.queue[scene.account.started & scene.commands.is_work]
+    if len(queues) and queues[0] != queues[-1]:  # they are sorted
         yield _alone(remedies.FlushBeforeWaits())
 
 
@@ -89,8 +89,7 @@ def _allocation_limits(scene: Scene) -> Candidates:
 
 
 def _dropped_waits(scene: Scene) -> Candidates:
-    waits = scene.commands.waiter[scene.account.commands_and_markers]
-    waits = waits[waits >= 0]
+    waits = scene.account.waits
     waits = waits[scene.calls.of_kind(Kind.FINISH, Kind.WAIT, Kind.READ)[waits]]
     for site, line in islice(name_sites(scene.recording, waits).items(), 1):
         yield Candidate(Fix.of(remedies.DropWait(site, line)), "drop-wait", is_advice=True)

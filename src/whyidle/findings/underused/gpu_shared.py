@@ -23,7 +23,8 @@ def find(scene: Scene) -> Iterator[Finding]:
     account, readings = scene.account, readings_of(scene.account)
     if not readings or not readings.other_processes or readings.load_percent is None:
         return
-    first_kernel = int(account.timeline.kernels.start.min(initial=scene.manifest.wall))
+    kernels = account.timeline.kernels(Window(0, scene.manifest.wall))
+    first_kernel = next((int(k.start[0]) for k in kernels if len(k.start)), scene.manifest.wall)
     before = readings_of(account.during(Window(0, first_kernel)))
     own = 100 * account.share(Cause.KERNEL, Cause.TRANSFER, Cause.UNKNOWN)
     if before and (before.load_percent or 0) >= _NOTICEABLE_PERCENT:

@@ -22,14 +22,14 @@ def find(scene: Scene) -> Iterator[Finding]:
     asleep = scene.idle.where(scene.waiting(State.SLEEP))
     if not scene.matters(asleep.total):
         return
-    rows = np.unique(asleep.call[asleep.call >= 0])
-    rows = rows[scene.calls.kind[rows] == Kind.SLEEP]
+    in_sleeps = scene.idle.where(scene.waiting(State.SLEEP) & scene.at_calls(Kind.SLEEP))
+    sleeps = in_sleeps.take(np.unique(in_sleeps.call, return_index=True)[1])
     evidence = f"The device idled for {show_time(asleep.total)} while the host slept."
-    if len(rows):
-        count = show_count(len(rows), "sleep")
-        length = show_time(scene.calls.duration[rows].mean())
+    if sleeps.count:
+        count = show_count(sleeps.count, "sleep")
+        length = show_time(sleeps.scaled(scene.calls.duration[sleeps.call]).sum() / sleeps.count)
         evidence = f"{count} of {length} left it idle for {show_time(asleep.total)}."
-    if len(scene.account.launches):
+    if scene.account.kept_launch_count:
         evidence += f" A kernel takes {show_time(scene.typical_kernel)}."
     yield Finding(
         "The host sleeps while the device has nothing to do",
@@ -37,5 +37,5 @@ def find(scene: Scene) -> Iterator[Finding]:
         "Wait on the kernel's event instead of sleeping, or queue more work before the sleep.",
         asleep.total,
         scene.places(asleep),
-        where_is_before=not len(rows),
+        where_is_before=not sleeps.count,
     )

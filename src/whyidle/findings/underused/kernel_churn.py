@@ -21,7 +21,7 @@ IS_HABIT = True
 
 
 def find(scene: Scene) -> Iterator[Finding]:
-    created, launches = scene.rows(Kind.CREATE_KERNEL), len(scene.account.launches)
+    created, launches = scene.rows(Kind.CREATE_KERNEL), scene.account.kept_launch_count
     distinct = len(np.unique(scene.calls.subject[created]))
     if len(created) - distinct < max(20, launches / 4):
         return

@@ -14,13 +14,16 @@ from whyidle.units import show_time
 
 
 def find(scene: Scene) -> Iterator[Finding]:
-    lost, launches = scene.idle.where(scene.overhead & ~scene.after_wait), scene.account.launches
-    if len(launches) >= 100 and scene.matters(lost.total):
+    lost, count = (
+        scene.idle.where(scene.overhead & ~scene.after_wait),
+        scene.account.kept_launch_count,
+    )
+    if count >= 100 and scene.matters(lost.total):
         yield Finding(
             "The kernels are too short to keep the device fed",
-            f"{len(launches):,} launches of {show_time(scene.typical_kernel)} each are followed "
-            f"by {show_time(lost.total / len(launches))} of issuing the next.",
+            f"{count:,} launches of {show_time(scene.typical_kernel)} each are followed "
+            f"by {show_time(lost.total / count)} of issuing the next.",
             "Fuse kernels, or give each launch more work: a larger system or batch.",
             lost.total,
-            scene.places_of_commands(launches),
+            scene.places_of_commands(scene.account.launches),
         )

@@ -17,7 +17,7 @@ from whyidle.units import show_count, show_time
 def find(scene: Scene) -> Iterator[Finding]:
     held = scene.idle.where(scene.caused_by(Cause.UNFLUSHED))
     if scene.matters(held.total, share=0.05):
-        count = len(held.start)
+        count = held.count
         yield Finding(
             "Queued commands wait for a flush",
             f"{show_count(count, 'time')}, the driver held a command for "

@@ -14,6 +14,7 @@ import numpy as np
 
 from whyidle.findings.finding import Finding
 from whyidle.findings.scene import Scene
+from whyidle.recording.blocks import gathered, positions_of
 from whyidle.recording.tables import Ints
 from whyidle.units import show_time
 
@@ -22,14 +23,15 @@ _FEWEST_BETWEEN_WAITS = 4
 
 
 def find(scene: Scene) -> Iterator[Finding]:
-    c, launches = scene.commands, scene.account.launches
-    is_single = c.is_kernel & c.traced & ~scene.calls.nested[c.row]
-    single = launches[is_single[launches]]
-    waits = int((c.waiter[scene.account.commands_and_markers] >= 0).sum())
+    c, waits = scene.commands, len(scene.account.waits)
+    is_single = c.is_kernel & c.traced
+    if is_single.any():
+        is_single &= ~gathered(scene.calls.nested, c.row)
+    single = positions_of(is_single & scene.account.started)
     if len(single) < max(_FEWEST, _FEWEST_BETWEEN_WAITS * waits):
         return
     lost = scene.idle.where(scene.overhead & ~scene.after_wait & is_single[scene.after])
-    shapes = scene.calls.subject[np.sort(c.row[single])[-_MOST_LOOKED_AT:]]
+    shapes = scene.calls.subject[np.sort(gathered(c.row, single))[-_MOST_LOOKED_AT:]]
     if scene.matters(lost.total) and _share_that_repeats(shapes) >= 0.9:
         yield Finding(
             "The same tiny kernels are launched one by one, where a graph would do",

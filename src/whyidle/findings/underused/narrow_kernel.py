@@ -44,5 +44,5 @@ def find(scene: Scene) -> Iterator[Finding]:
         f"{device.compute_units} compute units.",
         f"Launch at least {4 * device.compute_units * _lanes(device):,} work-items at a time, in "
         "more groups than there are compute units: use a larger batch.",
-        where=scene.places_of_commands(worst.launches),
+        where=scene.places_of_commands(scene.launches_of(worst)),
     )

@@ -30,7 +30,7 @@ def find(scene: Scene) -> Iterator[Finding]:
     if len(copies) < (20 if scene.is_lenient else 1):
         return
     share = (account.time_of(copies) or 0) / (account.time_of(account.transfers) or 1)
-    in_call = np.isin(idle.call, rows) & (idle.start < calls.end[idle.call])
+    in_call = np.isin(idle.call, rows) & (idle.start < calls.end_of(idle.call))
     cost = account.ledger[Cause.TRANSFER] * share + idle.where(in_call).total
     if cost and scene.matters(cost):
         size = calls.amount[rows].sum()

@@ -48,6 +48,6 @@ def find(scene: Scene) -> Iterator[Finding]:
         f"{show_time(worst.time)}. The device prefers multiples of {shape.preferred_multiple}.",
         f"Use a local size of {better}, round the global size up to a multiple of it, and have the "
         "kernel skip the extra items.",
-        where=scene.places_of_commands(worst.launches),
+        where=scene.places_of_commands(scene.launches_of(worst)),
         explains=("narrow-kernel",),
     )

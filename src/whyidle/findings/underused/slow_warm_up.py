@@ -28,7 +28,7 @@ def find(scene: Scene) -> Iterator[Finding]:
         return
     warm_up = steady.during(Window(job.start, steady.window.start))
     idle = warm_up.idle
-    by_cause = idle.totals(warm_up.window)
+    by_cause = idle.by_cause().tolist()
     ordinary = min(by_cause[Cause.COMPILE] + by_cause[Cause.SETUP], 3 * SECOND)
     importing = scene.analysis.time_importing(idle)
     ordinary += min(importing, 30 * SECOND)

@@ -21,12 +21,14 @@ IS_HABIT = True
 def find(scene: Scene) -> Iterator[Finding]:
     transfers, small = scene.account.transfers, scene.is_small_read
     reads = transfers[small[transfers]]
+    if (scene.commands.waiter[reads] >= 0).sum() < 20:
+        return
     lost = scene.idle.where(
         scene.after_wait & (small[scene.before] | small[scene.after])
-        | scene.overhead & _follows_wait_for(scene, reads)[scene.after]
+        | scene.overhead & _follows_wait_for(scene, reads)[scene.commands.row[scene.after]]
     )
     cost = lost.total + (scene.account.time_of(reads) or 0)
-    if (scene.commands.waiter[reads] >= 0).sum() < 20 or not scene.matters(lost.total):
+    if not scene.matters(lost.total):
         return
     size = np.median(scene.calls.amount[scene.commands.row[reads]])
     yield Finding(
@@ -42,10 +44,9 @@ def find(scene: Scene) -> Iterator[Finding]:
 
 
 def _follows_wait_for(scene: Scene, reads: Ints) -> Mask:
-    """By command. A read may not block, with the wait for it coming some launches later."""
-    c, own = scene.commands, scene.account.commands
-    own = own[np.argsort(c.row[own])]
-    following = np.searchsorted(c.row[own], c.waiter[reads][c.waiter[reads] >= 0], "right")
-    follows = np.zeros(len(c), bool)
-    follows[own[following[following < len(own)]]] = True
+    """By row. A read may not block, with the wait for it coming some launches later."""
+    rows, waits = scene.command_rows, scene.commands.waiter[reads]
+    following = np.searchsorted(rows, waits[waits >= 0], "right")
+    follows = np.zeros(len(scene.calls), bool)
+    follows[rows[following[following < len(rows)]]] = True
     return follows

@@ -19,7 +19,7 @@ from whyidle.units import MILLISECOND, show_time
 def find(scene: Scene) -> Iterator[Finding]:
     calls, window = scene.calls, scene.window
     polls = scene.rows(Kind.POLL)
-    polling = int(window.overlap(calls.start[polls], calls.end[polls]).sum())
+    polling = int(window.overlap(calls.start[polls], calls.end_of(polls)).sum())
     if polling > max(window.length / 3, 20 * MILLISECOND):
         yield Finding(
             "The program spins while it waits for the device",

@@ -20,14 +20,13 @@ IS_HABIT = True
 
 def find(scene: Scene) -> Iterator[Finding]:
     lost = scene.idle.where(scene.after_wait)
-    waits = scene.commands.waiter[scene.account.commands_and_markers]
-    waits = waits[waits >= 0]
+    waits, launches = scene.account.waits, scene.account.kept_launch_count
     if len(waits) < 20 or not scene.matters(lost.total):
         return
     function = scene.manifest.functions[np.bincount(scene.calls.function[waits]).argmax()]
     yield Finding(
         "The program waits for the device at every step",
-        f"{len(waits):,} waits, mostly {function}, for {len(scene.account.launches):,} launches. "
+        f"{len(waits):,} waits, mostly {function}, for {launches:,} launches. "
         f"Each leaves the device idle for {show_time(lost.total / len(waits))}, and a kernel takes "
         f"{show_time(scene.typical_kernel)}.",
         "Queue many steps, and wait only when the host needs a result."

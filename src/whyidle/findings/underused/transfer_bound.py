@@ -45,14 +45,14 @@ def find(scene: Scene) -> Iterator[Finding]:
     if round_trips > len(rows) / 10:
         detail = f"{round_trips:,} reads are followed by a write of the same size."
         fix = "Keep the data on the device between kernels, instead of passing it through the host."
-    elif scene.round_trips > max(len(account.launches) / 2, 1):
+    elif scene.round_trips > max(account.kept_launch_count / 2, 1):
         detail = f"{scene.round_trips:,} launches are round trips: a write, the kernel and a read."
         fix = (
             "Keep the data on the device where one kernel feeds the next. Elsewhere, overlap one "
             "batch's transfers with another's kernel."
         )
     elif np.median(sizes) < _SMALL_BYTES:
-        each = len(rows) / max(len(account.launches), 1)
+        each = len(rows) / max(account.kept_launch_count, 1)
         many = f"{each:.1f} transfers a launch" if each >= 1 else f"{len(rows):,} transfers"
         detail = f"There are {many}, typically of {show_bytes(np.median(sizes))}."
         fix = "Join the small transfers into one, or pass the values as kernel arguments."

@@ -15,7 +15,8 @@ from whyidle.findings.error_names import error_name
 from whyidle.findings.finding import Finding
 from whyidle.findings.places import places_of
 from whyidle.findings.situation import Situation
-from whyidle.recording.tables import Ints, Kind
+from whyidle.recording.blocks import positions_of
+from whyidle.recording.tables import Calls, Ints, Kind
 from whyidle.units import show_bytes, show_time
 
 _DEVICE_NOT_FOUND = -1  # the answer to a question, not a fault
@@ -27,7 +28,9 @@ def find(situation: Situation) -> Iterator[Finding]:
     calls = recording.calls
     failures = np.flatnonzero((calls.error != 0) & (calls.error != _DEVICE_NOT_FOUND))
     failures = failures[calls.kind[failures] != Kind.DISCOVER]
-    launches = np.flatnonzero(calls.of_kind(Kind.KERNEL) & calls.succeeded)
+    if not len(failures):
+        return
+    launches = positions_of(calls.of_kind(Kind.KERNEL) & calls.succeeded)
     for row in failures[-1000:].tolist():
         build = calls.kind[row] == Kind.BUILD and calls.subject[row] >= 0
         device = manifest.builds[calls.subject[row]].device if build else calls.device[row]
@@ -39,7 +42,7 @@ def find(situation: Situation) -> Iterator[Finding]:
         yield Finding(
             f"{function} failed, and the device got no more work",
             f"It returned {error}{size}{on}. "
-            f"No kernel ran there in the remaining {show_time(manifest.wall - calls.end[row])}.",
+            f"No kernel ran there in the remaining {show_time(manifest.wall - _end(calls, row))}.",
             _fix(situation, row, device),
             where=places_of(recording, np.array([row])),
             excerpt=_errors_first(manifest.builds[calls.subject[row]].log) if build else "",
@@ -48,12 +51,16 @@ def find(situation: Situation) -> Iterator[Finding]:
         return
 
 
+def _end(calls: Calls, row: int) -> int:
+    return int(calls.start[row] + calls.duration[row])
+
+
 def _was_fatal(situation: Situation, row: int, device: int, launches: Ints) -> bool:
     calls, manifest = situation.analysis.recording.calls, situation.manifest
     if len(launches) and launches[-1] > row and device in (-1, calls.device[launches[-1]]):
         return False  # the usual case, settled quickly
     on_device = launches[(calls.device[launches] == device) | (device < 0)]
-    if len(on_device) and (on_device[-1] > row or calls.end[row] > 0.8 * manifest.wall):
+    if len(on_device) and (on_device[-1] > row or _end(calls, row) > 0.8 * manifest.wall):
         return False
     if len(launches) and launches[-1] > row:  # they went elsewhere: a fault if that is a CPU
         elsewhere = manifest.devices[calls.device[launches[-1]]]

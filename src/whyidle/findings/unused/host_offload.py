@@ -18,6 +18,7 @@ from whyidle.findings.situation import Situation
 from whyidle.findings.switches import Advice
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.intervals import union
+from whyidle.recording.blocks import positions_of
 from whyidle.recording.tables import Kind
 from whyidle.units import MILLISECOND, show_count, show_time
 
@@ -25,7 +26,9 @@ from whyidle.units import MILLISECOND, show_count, show_time
 def find(situation: Situation) -> Iterator[Finding]:
     analysis = situation.analysis
     recording, calls = analysis.recording, analysis.recording.calls
-    rows = np.flatnonzero(calls.of_kind(Kind.MAP, Kind.UNMAP, Kind.KERNEL) & calls.succeeded)
+    if not calls.of_kind(Kind.MAP).any():
+        return
+    rows = positions_of(calls.of_kind(Kind.MAP, Kind.UNMAP, Kind.KERNEL) & calls.succeeded)
     pairs = np.flatnonzero(
         (calls.kind[rows[:-1]] == Kind.MAP) & (calls.kind[rows[1:]] == Kind.UNMAP)
     )
@@ -38,7 +41,7 @@ def find(situation: Situation) -> Iterator[Finding]:
         return
     idle = account.idle.within(analysis.job)
     idle = idle.where(np.isin(idle.cause, (Cause.HOST_COMPUTE, Cause.HOST_WAIT)))
-    idle = idle.where(union(calls.end[maps], calls.start[unmaps]).holds(idle.start))
+    idle = idle.where(union(calls.end_of(maps), calls.start[unmaps]).holds(idle.start))
     # The calling thread may only wait while the library's own threads compute.
     works = used_during(recording, "cpu", idle) > 0.7 * idle.length
     idle = idle.where((idle.cause == Cause.HOST_COMPUTE) | works)

@@ -51,7 +51,9 @@ def example_of(finding: Finding, scene: Scene) -> Example | None:
         return _longest("longest transfer", scene, scene.account.transfers)
     if finding.rule in _ABOUT_KERNELS:
         named = (total for total in scene.shapes if finding.evidence.startswith(total.name))
-        return next((_longest("longest launch", scene, each.launches) for each in named), None)
+        return next(
+            (_longest("longest launch", scene, scene.launches_of(each)) for each in named), None
+        )
     if finding.rule == "slow-warm-up":
         warm_up = Window(scene.analysis.job.start, scene.window.start)
         scene = Scene(scene.analysis, scene.account.during(warm_up), is_whole_run=False)

@@ -1,0 +1,37 @@
+"""Lets some of a long run's brief gaps stand for the others, so that rules have less to read."""
+
+import numpy as np
+
+from whyidle.ledger.attribution import Gaps, Idleness
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.intervals import Spans
+from whyidle.recording.tables import Ints
+
+
+def thinned(idleness: Idleness, wanted: int, sample_times: Ints, seed: int) -> Idleness:
+    """Keeps about `wanted` gaps, and at most twice that, besides those that a sample caught.
+
+    They are drawn at random, since a fixed stride would alias with a loop. The longer a gap is
+    the likelier it is drawn, and a long one is always kept."""
+    segments, gaps = idleness
+    lengths = gaps.spans.end - gaps.spans.start
+    if len(lengths) <= wanted:
+        return idleness
+    stride = len(lengths) / wanted
+    stands_for = np.clip(stride * lengths.mean() / lengths, 1, stride)
+    caught = sample_times[gaps.spans.holds(sample_times)]
+    stands_for[np.searchsorted(gaps.spans.start, caught, "right") - 1] = 1
+    is_kept = np.random.default_rng(seed).random(len(lengths)) * stands_for < 1
+
+    drawn = segments.where(is_kept[segments.gap])
+    weight = stands_for[drawn.gap]
+    # Each cause's total is known, so the draw need only say how it is shared out.
+    whole = np.bincount(segments.cause, segments.length, len(Cause))
+    certain = np.bincount(drawn.cause, drawn.length * (weight == 1), len(Cause))
+    by_chance = np.bincount(drawn.cause, drawn.length * weight * (weight > 1), len(Cause))
+    correction = (whole - certain) / np.maximum(by_chance, 1)
+    drawn.weight = np.where(weight > 1, weight * correction[drawn.cause], 1)
+    kept = np.flatnonzero(is_kept)
+    drawn.gap = np.searchsorted(kept, drawn.gap).astype(np.int32)
+    spans = Spans(gaps.spans.start[kept], gaps.spans.end[kept])
+    return Idleness(drawn, Gaps(spans, gaps.before[kept], gaps.after[kept]))

@@ -1,0 +1,144 @@
+"""One device's whole run, in sections of time.
+
+A long run has more segments than are worth keeping. Of each section there remain its exact totals
+and a sample of its gaps, and a section is worked out anew where a window cuts through it."""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+import numpy as np
+
+from whyidle.ledger.attribution import Idleness, Section, attribute, kernel_spans
+from whyidle.ledger.causes import Cause
+from whyidle.ledger.host import Host
+from whyidle.ledger.intervals import Spans, Window, cut
+from whyidle.ledger.schedule import Schedule
+from whyidle.ledger.segments import Segments
+from whyidle.ledger.thinning import thinned
+from whyidle.recording.blocks import blocks_of, concatenated, in_parallel
+from whyidle.recording.tables import Ints, Mask
+
+MOST_GAPS = 300_000  # that are drawn from a long run
+_GROUP = 1024  # commands that are looked up together
+_PROBES_A_SECTION = 64
+
+
+class Timeline:
+    def __init__(self, schedule: Schedule, host: Host, device: int) -> None:
+        self._schedule, self._host, self._device = schedule, host, device
+        self._recording = recording = schedule.commands.recording
+        firsts = np.arange(0, len(schedule.commands), _GROUP)
+        self._group_starts = np.minimum.reduceat(schedule.start, firsts)
+        self._group_ends = np.maximum.reduceat(schedule.end, firsts)
+        self._windows = [Window(*edges) for edges in pairwise(self._edges())]
+        self._section = lru_cache(4)(self._work_out)
+        self._sample_times = np.sort(
+            concatenated(recording.column(t, "time") for t in ("cpu_samples", "python_samples"))
+        )
+        self._totals, self._idleness = zip(
+            *in_parallel(self._summary, range(len(self._windows))), strict=True
+        )
+
+    def _runs(self, block: slice) -> Mask:
+        c, schedule = self._schedule.commands[block], self._schedule
+        lasts = schedule.end[block] > schedule.start[block]
+        return np.asarray(c.is_work & (c.device == self._device) & lasts)
+
+    def _edges(self) -> list[int]:
+        """A section begins with a command, so no gap is cut."""
+        manifest, start = self._recording.manifest, self._schedule.start
+        sections = len(blocks_of(len(self._recording.calls)))
+        stride = max(len(start) // (sections * _PROBES_A_SECTION), 1)
+        probes = np.sort(
+            concatenated(start[b][self._runs(b)][::stride].copy() for b in blocks_of(len(start)))
+        )
+        cuts = np.unique(
+            probes[np.arange(1, sections if len(probes) else 0) * len(probes) // sections]
+        )
+        return [0, *cuts[cuts > manifest.folded_until].tolist(), manifest.wall]
+
+    def _commands_in(self, window: Window) -> Ints:
+        """With those that start at its end, which its last gap leads to."""
+        schedule = self._schedule
+        touches = (self._group_starts <= window.end) & (self._group_ends > window.start)
+        edges = np.flatnonzero(np.diff(touches, prepend=False, append=False)) * _GROUP
+        found = []
+        for first, last in np.minimum(edges, len(schedule.start)).reshape(-1, 2).tolist():
+            block = slice(first, last)
+            inside = (schedule.start[block] <= window.end) & (schedule.end[block] > window.start)
+            found.append(first + np.flatnonzero(inside & self._runs(block)))
+        return concatenated(found)
+
+    def _work_out(self, index: int) -> Section:
+        window = self._windows[index]
+        commands = self._commands_in(window)
+        return attribute(self._schedule, self._host, self._device, window, commands)
+
+    def _summary(self, index: int) -> tuple[Ints, Idleness]:
+        if len(self._windows) == 1:
+            section = self._section(index)
+            return section.segments.by_cause(), section.idleness()
+        section, window = self._work_out(index), self._windows[index]
+        times = self._sample_times[slice(*np.searchsorted(self._sample_times, window))]
+        wanted = max(MOST_GAPS // len(self._windows), 1)
+        return section.segments.by_cause(), thinned(section.idleness(), wanted, times, index)
+
+    def _touched(self, window: Window) -> Iterator[tuple[int, bool]]:
+        """Each section that the window reaches into, and whether it covers that one."""
+        for index, (start, end) in enumerate(self._windows):
+            if start < window.end and end > window.start:
+                yield index, window.start <= start and end <= window.end
+
+    def totals(self, window: Window) -> dict[Cause, int]:
+        sums = np.zeros(len(Cause), np.int64)
+        for index, is_whole in self._touched(window):
+            sums += (
+                self._totals[index] if is_whole else self._section(index).segments.by_cause(window)
+            )
+        return {cause: int(sums[cause]) for cause in Cause}
+
+    def totals_between(self, edges: Ints) -> Ints:
+        """A row of causes for each two neighbours among these times."""
+
+        def of_section(index: int) -> Ints:
+            sums = np.zeros((len(edges) + 1, len(Cause)), np.int64)
+            start, end = self._windows[index]
+            if (first := np.searchsorted(edges, start, "right")) == np.searchsorted(edges, end):
+                sums[first] = self._totals[index]
+                return sums
+            segments = self._section(index).segments
+            parts = cut(segments.start, segments.end, edges)
+            cells = parts.region * len(Cause) + segments.cause[parts.source]
+            np.add.at(sums.reshape(-1), cells, parts.end - parts.start)
+            return sums
+
+        return np.asarray(np.sum(list(in_parallel(of_section, range(len(self._windows)))), 0)[1:-1])
+
+    def idleness(self, window: Window) -> Idleness:
+        """In a long run, its segments have weights."""
+        parts = [
+            self._idleness[index] if is_whole else self._section(index).idleness(window)
+            for index, is_whole in self._touched(window)
+        ]
+        return Idleness.joined(parts or [self._section(0).idleness(window)])
+
+    def is_thinned(self, window: Window) -> bool:
+        whole = (self._idleness[index] for index, is_whole in self._touched(window) if is_whole)
+        return any(each.segments.weight is not None for each in whole)
+
+    def kernels(self, window: Window) -> Iterator[Spans]:
+        """When some kernel ran, section by section."""
+
+        def of_section(index: int) -> Spans:
+            start, end = self._windows[index]
+            part = Window(max(start, window.start), min(end, window.end))
+            return kernel_spans(self._schedule, self._commands_in(part), part)
+
+        return in_parallel(of_section, [index for index, _ in self._touched(window)])
+
+    @cached_property
+    def segments(self) -> Segments:
+        """Every one, for the formats that show them."""
+        sections = in_parallel(self._section, range(len(self._windows)))
+        return Segments.joined([section.segments for section in sections])

@@ -1,0 +1,33 @@
+"""Calls in order of start, as a thread made them, or the whole program."""
+
+import numpy as np
+
+from whyidle.ledger.intervals import Spans, Window
+from whyidle.recording.blocks import blocks_of, concatenated, in_parallel
+from whyidle.recording.tables import Calls, Ints
+
+_GROUP = 256  # calls that are looked up together
+
+
+class Track:
+    def __init__(self, calls: Calls, rows: Ints) -> None:
+        self.calls, self.rows = calls, rows
+        self._group_ends = concatenated(in_parallel(self._ends_of_groups, blocks_of(len(rows))))
+
+    def _ends_of_groups(self, block: slice) -> Ints:
+        first, last = (-(-edge // _GROUP) * _GROUP for edge in (block.start, block.stop))
+        end = self.calls.end_of(self.rows[first:last].astype(np.intp))
+        return np.asarray(np.maximum.reduceat(end, np.arange(0, len(end), _GROUP)))
+
+    def around(self, window: Window) -> tuple[Ints, Spans]:
+        """The rows and spans of the calls in the window, and of at least those next to it.
+        Where calls overlap, the earlier one has the time."""
+        edges = np.searchsorted(self.calls.start, window).astype(self.rows.dtype)
+        first, last = np.searchsorted(self.rows, edges).tolist()
+        group = max(first // _GROUP - 1, 0)
+        ends = self._group_ends[:group]
+        reaching = np.flatnonzero(ends >= min(ends.max(initial=0), window.start + 1))
+        parts = [self.rows[each * _GROUP : (each + 1) * _GROUP] for each in reaching.tolist()]
+        rows = concatenated([*parts, self.rows[group * _GROUP : last + 1]])
+        end = np.maximum.accumulate(self.calls.end_of(rows))
+        return rows, Spans(np.maximum(self.calls.start[rows], np.append(0, end[:-1])), end)

@@ -1,0 +1,43 @@
+"""Most columns hold small numbers, so in memory they get the narrowest type that serves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def type_for(largest: int) -> type[np.signedinteger[Any]]:
+    """With room to add as much again. Widen a value before multiplying it."""
+    types = (np.int8, np.int16, np.int32)
+    return next((each for each in types if largest <= np.iinfo(each).max // 2), np.int64)
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    return values.astype(type_for(largest), copy=False)
+
+
+class GrowingTable:
+    """Each column is one array, which is widened when a later row needs that."""
+
+    def __init__(self, most_rows: int) -> None:
+        self.rows, self._most_rows = 0, most_rows
+        self._columns: dict[str, NDArray[Any]] = {}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._columns[name][: self.rows]
+
+    def pop(self, name: str) -> NDArray[Any]:
+        return self._columns.pop(name)[: self.rows]
+
+    def extend(self, columns: Mapping[str, NDArray[Any]]) -> None:
+        end = self.rows + len(next(iter(columns.values())))
+        for name, values in columns.items():
+            column = self._columns.get(name)
+            if column is None or column.itemsize < values.itemsize:
+                wider = np.empty(self._most_rows, values.dtype)
+                wider[: self.rows] = 0 if column is None else column[: self.rows]
+                column = self._columns[name] = wider
+            column[self.rows : end] = values
+        self.rows = end
