@@ -1,6 +1,9 @@
 """How long whyidle takes to start, and to report on runs of growing length on the test driver."""
 
 import argparse
+import contextlib
+import itertools
+import os
 import statistics
 import subprocess
 import sys
@@ -8,8 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support import WHYIDLE, Bench, Builder
+
+_WORKLOADS = ["launches", "mixed", "paced", "reads"]  # see reporting.c
 
 
 def start_up(bench: Bench, rounds: int) -> None:
@@ -24,28 +31,64 @@ def start_up(bench: Bench, rounds: int) -> None:
         print(f"{arm}: {statistics.median(own):.2f} s ({min(own):.2f} to {max(own):.2f})")
 
 
-def report_on(bench: Bench, launches: int) -> None:
-    """The shell stamps the program's end, and GNU time gives the peak memory."""
-    program = bench.builder.program("surface")
-    script = f"{program} counts {launches} >/dev/null; date +%s.%N"
-    command = ["/usr/bin/time", "-f", "%M", *WHYIDLE, "run", "--force", "-o", "long", "--"]
-    result = subprocess.run(
-        [*command, "sh", "-c", script], cwd=bench.folder, env=bench.env, capture_output=True
-    )
-    took, peak = time.time() - float(result.stdout), int(result.stderr.split()[-1])
-    print(f"{launches:,} launches: {took:.1f} s after the program's end, in {peak / 1e6:.2f} GB")
+def measured(bench: Bench, *words: str) -> tuple[str, float, int]:
+    """What whyidle printed, when it ended, and the peak memory of all its processes together."""
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(
+            [*WHYIDLE, *words],
+            cwd=bench.folder,
+            env=bench.env,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+        )
+        whyidle, peak = psutil.Process(process.pid), 0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            with contextlib.suppress(psutil.Error):
+                family = [whyidle, *whyidle.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.05)
+        end, (_, status, usage) = time.time(), ended
+        process.returncode = os.waitstatus_to_exitcode(status)
+        assert process.returncode == 0, words
+        output.seek(0)
+        # The system knows the largest one's peak, which samples may miss.
+        return output.read(), end, max(peak, usage.ru_maxrss * 1024)
+
+
+def report_on(bench: Bench, workload: str, commands: int, rounds: int) -> None:
+    """The shell stamps the program's end."""
+    source = Path(__file__).with_name("reporting.c")
+    program = bench.builder.compile("reporting", source, "-lOpenCL", "-pthread")
+    script = f"{program} {workload} {commands}; date +%s.%N"
+    results: dict[str, list[tuple[float, int]]] = {"run": [], "report": []}
+    for _ in range(rounds):
+        stamp, end, peak = measured(bench, "run", "--force", "-o", "long", "--", "sh", "-c", script)
+        results["run"].append((end - float(stamp), peak))
+        start = time.time()
+        _, end, peak = measured(bench, "report", "long")
+        results["report"].append((end - start, peak))
+    for arm, own in results.items():
+        times, peaks = zip(*own, strict=True)
+        print(
+            f"{workload}, {commands:,} commands, {arm}: {statistics.median(times):.1f} s "
+            f"({min(times):.1f} to {max(times):.1f}), in {max(peaks) / 1e9:.2f} GB, "
+            f"at a load of {os.getloadavg()[0]:.1f}",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--launches", type=int, nargs="*", default=[10**6, 10**7])
+    parser.add_argument("--long-rounds", type=int, default=3)
+    parser.add_argument("--commands", type=int, nargs="*", default=[10**6, 10**7])
+    parser.add_argument("--workloads", nargs="*", default=_WORKLOADS[:2], choices=_WORKLOADS)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        bench = Bench(Path(name), Builder(Path(name))).use("test", spins=0)
+        bench = Bench(Path(name), Builder(Path(name))).use("test")
         start_up(bench, options.rounds)
-        for launches in options.launches:
-            report_on(bench, launches)
+        for workload, commands in itertools.product(options.workloads, options.commands):
+            report_on(bench, workload, commands, options.long_rounds)
 
 
 if __name__ == "__main__":

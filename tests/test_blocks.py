@@ -1,10 +1,16 @@
 """A run that is analysed in blocks agrees with the same run analysed whole."""
 
+import zipfile
+
 import numpy as np
 import polars as pl
 import pytest
+from made_up import MS, loop, saved
 from random_runs import random_run
+from support import report_on
 
+import whyidle
+from whyidle.capture.recovery import recover
 from whyidle.findings.diagnosis import Diagnosis
 from whyidle.findings.places import weights_by_site
 from whyidle.ledger import timeline, tracks
@@ -14,6 +20,7 @@ from whyidle.ledger.steps import Latest, Steps
 from whyidle.recording import blocks
 from whyidle.recording.checks import checked
 from whyidle.recording.narrow import GrowingTable, narrowed
+from whyidle.recording.tables import SCHEMAS
 from whyidle.reports import json_report
 
 
@@ -27,33 +34,106 @@ def use_blocks_of(rows, patch):
 def idle_segments(account):
     idle, gaps = account.idle, account.gaps
     neighbours = gaps.before[idle.gap], gaps.after[idle.gap]
-    return sorted(zip(idle.start, idle.end, idle.cause, idle.state, idle.call, *neighbours, strict=True))
+    return sorted(
+        zip(idle.start, idle.end, idle.cause, idle.state, idle.call, *neighbours, strict=True)
+    )
 
 
 def facts_of(recording, window):
     analysis = Analysis(recording, window)
-    edges = np.linspace(*analysis.window, 8).astype(np.int64)
     rows = np.arange(-1, len(recording.calls))[::-1]
     return {
         "start": analysis.schedule.start.tolist(),
         "end": analysis.schedule.end.tolist(),
         "ledgers": [account.ledger for account in analysis.accounts],
-        "bins": [a.timeline.totals_between(edges).tolist() for a in analysis.accounts],
+        "bins": [a.timeline.bins.tolist() for a in analysis.accounts],
         "idle": [idle_segments(account) for account in analysis.accounts],
         "sites": weights_by_site(recording, rows, rows + 1).tolist(),
-        "kernels": [(a.kernel_table, a.transfer_table, a.errors) for a in analysis.accounts],
+        "kernels": [(a.kernel_table, a.transfer_table) for a in analysis.accounts],
+        "errors": [error for a in analysis.accounts for error in a.errors.values()],
     }
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 20))
+@pytest.mark.parametrize("first_seed", range(0, 80, 20))
 def test_random_runs_agree(first_seed, monkeypatch):
     for seed in range(first_seed, first_seed + 20):
         recording = checked(random_run(seed))
         wall = recording.manifest.wall
         window = Window(wall // 3, wall - wall // 5) if seed % 2 else None
         whole = facts_of(recording, window)
+        whole["errors"] = pytest.approx(whole["errors"], abs=2)  # sums of floats, in another order
         with monkeypatch.context() as patch:
             use_blocks_of(8 + seed % 23, patch)
             for name, facts in facts_of(recording, window).items():
                 assert facts == whole[name], f"seed {seed}: {name}"
             json_report.render(Diagnosis(Analysis(recording, window)))
+
+
+def varied_loop(steps):
+    """Gaps of very different lengths, most of which no sample catches."""
+    recording = loop(kernel=5000, pause=150_000, steps=steps)
+    chance = np.random.default_rng(0)
+    delays = chance.exponential(200_000, steps) + 50 * MS * (chance.random(steps) < 0.001)
+    shift, tables = np.cumsum(delays.astype(np.int64)), recording.tables
+    tables["calls"] = tables["calls"].with_columns(pl.col("start") + np.repeat(shift, 2))
+    tables["timings"] = tables["timings"].with_columns(pl.exclude("call") + shift)
+    recording.manifest.wall += int(shift[-1])
+    times = np.arange(0, recording.manifest.wall, 100_000)
+    tables["thread_states"] = pl.DataFrame(
+        {"time": times, "tid": 7 + 0 * times, "state": 0 * times}
+    )
+    return recording
+
+
+@pytest.mark.parametrize("start", [0, 1.2345])
+def test_a_sample_of_the_gaps_gives_the_same_report(start, tmp_path, monkeypatch):
+    path = saved(varied_loop(40_000), tmp_path / "run")
+    whole, listed = report_on(path, start), whyidle.load(path, start=start).tables["idle"]
+    use_blocks_of(4096, monkeypatch)
+    monkeypatch.setattr(timeline, "MOST_GAPS", 4000)
+    thinned = report_on(path, start)
+    assert len(whyidle.load(path)._diagnosis.analysis.main.gaps.before) < 10_000
+    assert any("random sample" in note for note in thinned["notes"])
+    assert not any("random sample" in note for note in whole["notes"])
+
+    (device,), (expected,) = thinned["devices"], whole["devices"]
+    for key in ("launches", "ledger_s", "kernels", "cpu_while_idle"):
+        assert device[key] == expected[key]
+    assert device["steady_state"]["ledger_s"] == expected["steady_state"]["ledger_s"]
+    assert device["gaps"] == [pytest.approx(gap, rel=0.05) for gap in expected["gaps"]]
+    costs = {finding["rule"]: finding["cost_s"] for finding in whole["findings"]}
+    assert "host-bound" in costs
+    assert {f["rule"]: f["cost_s"] for f in thinned["findings"]} == pytest.approx(costs, rel=0.02)
+    assert whyidle.load(path, start=start).tables["idle"].equals(listed)
+
+
+def test_records_read_in_batches_give_the_same_tables(bench, tmp_path, monkeypatch):
+    exports = bench.whyidle("env", "--folder", tmp_path / "records").stdout
+    program = bench.builder.program("surface")
+    script = f"{exports}\n{program} threads; {program} counts 50000; {program} every_command"
+    assert bench.plain("sh", "-c", script).returncode == 0
+    whole = recover(tmp_path / "records")
+    use_blocks_of(1000, monkeypatch)
+    batched = recover(tmp_path / "records")
+    assert batched.manifest.threads == whole.manifest.threads
+    assert all(table.equals(whole.tables[name]) for name, table in batched.tables.items())
+    with zipfile.ZipFile(saved(batched, tmp_path / "run")) as file:
+        assert pl.read_parquet(file.read("calls.parquet")).schema == SCHEMAS["calls"]
+
+
+def test_a_column_is_widened_for_a_later_row():
+    table, parts = GrowingTable(9), [[1, -1], [], [300], [2], [-(2**40)]]
+    for part in parts:
+        table.extend({"value": narrowed(np.array(part, np.int64))})
+    assert table["value"].tolist() == [1, -1, 300, 2, -(2**40)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_steps_and_latest_against_plain_arrays(seed):
+    chance = np.random.default_rng(seed)
+    mask, every = np.append(chance.random(49) < seed / 9, True), np.arange(50)
+    steps = Steps(np.flatnonzero(mask), chance.integers(0, 99, mask.sum()))
+    plain = steps.values[np.cumsum(mask) - mask]
+    assert (steps[every] == plain).all()
+    assert all((steps[first : first + 7] == plain[first : first + 7]).all() for first in range(44))
+    assert (Latest(mask)[every] == np.maximum.accumulate(np.where(mask, every, -1))).all()

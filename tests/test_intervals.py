@@ -41,3 +41,13 @@ def test_clock_offset_follows_drift_and_ignores_a_slow_call():
     queued = stamped + stamped // 10_000 + 1_700_000_000 * 10**9
     error = queued + clocks.offsets(entered, entered - queued, returned - queued) - stamped
     assert np.abs(error).max() < 6000
+
+
+@pytest.mark.parametrize("share_of_restarts", [0, 0.01, 0.9])
+def test_running_max(share_of_restarts):
+    random = np.random.default_rng(0)
+    values, restarts = random.integers(-99, 99, 3000), random.random(3000) < share_of_restarts
+    expected = []
+    for value, restart in zip(values, restarts, strict=True):
+        expected.append(max(value, expected[-1]) if expected and not restart else value)
+    assert intervals.running_max(values, restarts).tolist() == expected

@@ -147,11 +147,11 @@ class Scene:
         is_read[is_read] = self.calls.amount[self.commands.row[is_read]] <= _SMALL_READ_BYTES
         return is_read
 
-    @cached_property
+    @property
     def command_rows(self) -> Ints:
         """Of the commands that ran in the window, in order of enqueue."""
-        rows = gathered(self.commands.row, self.account.commands)
-        rows.sort()
+        rows = self.commands.row[self.account.started & self.commands.is_work]
+        rows.sort(kind="stable")  # which merges the queues' sorted runs
         return rows
 
     @cached_property

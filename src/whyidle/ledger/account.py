@@ -87,12 +87,12 @@ class Account:
     def tally(self) -> Tally:
         return Tally(self.schedule, self.started & self.schedule.commands.is_work)
 
-    @cached_property
+    @property
     def commands(self) -> Ints:
-        """Those that ran in the window, as indexes into the schedule."""
+        """Those that ran in the window, as indexes into the schedule. Too many to keep."""
         return positions_of(self.started & self.schedule.commands.is_work)
 
-    @cached_property
+    @property
     def launches(self) -> Ints:
         return positions_of(self.started & self.schedule.commands.is_kernel)
 

@@ -18,7 +18,7 @@ from whyidle.ledger.segments import Segments
 from whyidle.ledger.steady_state import find_steady_state
 from whyidle.ledger.timeline import Timeline
 from whyidle.recording.blocks import gathered
-from whyidle.recording.limits import BYTES_A_CALL, check_room
+from whyidle.recording.limits import BYTES_A_CALL, BYTES_A_TIMING, check_room
 from whyidle.recording.manifest import Device
 from whyidle.recording.tables import Kind, Recording
 from whyidle.units import MICROSECOND, SECOND
@@ -61,8 +61,8 @@ class Analysis:
                 f"of the first {math.ceil(until / SECOND * 1000) / 1000} s only totals were kept, "
                 "so a part cannot start or end within them"
             )
-        calls = len(recording.tables["calls"])
-        check_room(f"{calls:,} calls", calls * BYTES_A_CALL)
+        calls, timings = (len(recording.tables[name]) for name in ("calls", "timings"))
+        check_room(f"{calls:,} calls", calls * BYTES_A_CALL + timings * BYTES_A_TIMING)
         self.schedule = Schedule(Commands(recording))
         c, host = self.schedule.commands, Host(self.schedule)
         used = set(c.sorts.device[c.sorts.kind != Kind.MARKER].tolist())
@@ -70,7 +70,9 @@ class Analysis:
             has_totals = device.folded and (device.folded.kernels or device.folded.transfers)
             used |= {index} if device.unrecorded_launches or has_totals else set()
         accounts = [
-            Account(self.schedule, Timeline(self.schedule, host, index), index, self.window)
+            Account(
+                self.schedule, Timeline(self.schedule, host, index, self.window), index, self.window
+            )
             for index in sorted(used)
         ]
         self.accounts = sorted(accounts, key=lambda a: (-a.ledger[Cause.KERNEL], -a.launch_count))

@@ -65,8 +65,10 @@ def attribute(schedule: Schedule, host: Host, device: int, window: Window, work:
     """`work` is every command that runs in the window, or starts at its end."""
     start, end = schedule.start[work], schedule.end[work]
 
+    inside = np.clip(start, *window), np.clip(end, *window)
+
     def spans_of(wanted: Mask) -> Spans:
-        return union(np.clip(start[wanted], *window), np.clip(end[wanted], *window))
+        return union(*inside) if wanted.all() else union(inside[0][wanted], inside[1][wanted])
 
     known, is_kernel = ~schedule.unknown[work], schedule.commands.is_kernel[work]
     kernels = spans_of(known & is_kernel)

@@ -14,8 +14,15 @@ from whyidle.ledger.intervals import (
     union,
 )
 from whyidle.ledger.sorts import Sorts
-from whyidle.ledger.steps import Steps
-from whyidle.recording.blocks import blocks_of, concatenated, for_each, gathered, in_parallel
+from whyidle.ledger.steps import Steps, step_of
+from whyidle.recording.blocks import (
+    blocks_of,
+    concatenated,
+    for_each,
+    gathered,
+    in_parallel,
+    positions_of,
+)
 from whyidle.recording.narrow import narrowed, type_for
 from whyidle.recording.tables import Ints, Kind, Mask, Recording, is_among
 
@@ -106,7 +113,7 @@ class Commands:
         is_last = self.closes_queue.copy()
         for commands in singled_out:
             is_last[commands] = is_last[commands - 1] = True
-        return np.flatnonzero(is_last)
+        return positions_of(is_last)
 
     def _find_firsts(self) -> None:
         """The earliest of each sort in a process, which compiles for itself, and since a build:
@@ -155,36 +162,42 @@ class Commands:
         found[known[self[found[known]].returned > calls.start[rows[known]]]] = -1
         return found
 
-    def _find_deadlines(self) -> None:
-        """A wait that returns proves its commands done, and one that begins flushes them."""
+    def _waits_on_commands(self) -> tuple[Ints, Ints]:
+        """The rows of calls that wait or flush, and the command that each is about."""
         calls, waiters = self.recording.calls, self.recording.column("waits", "call")
         on_host = is_among(calls.kind[waiters], Kind.WAIT, Kind.POLL) & calls.blocking[waiters]
         on_queue = np.flatnonzero(calls.of_kind(Kind.FINISH, Kind.FLUSH, Kind.RELEASE_QUEUE))
         own = np.flatnonzero(self.blocking)
         rows = np.concatenate((waiters[on_host], on_queue, self.row[own]))
         targets = np.concatenate((self.awaited[on_host], self._last_before(on_queue), own))
-        rows, targets = rows[targets >= 0], targets[targets >= 0]
+        return rows[targets >= 0], targets[targets >= 0]
 
+    def _find_deadlines(self) -> None:
+        """A wait that returns proves its commands done, and one that begins flushes them."""
+        calls, (rows, targets) = self.recording.calls, self._waits_on_commands()
         devices = len(self.recording.manifest.devices)
         self.awaited_device = calls.device.astype(type_for(devices))  # by row
         self.awaited_device[rows] = self.device[targets]
         lasts = self.steps_at(targets)
-        steps, closes = np.searchsorted(lasts, targets), self.closes_queue[lasts]
-        flushed = np.full(len(lasts), self.wall)
-        np.minimum.at(flushed, steps, calls.start[rows])
-        self.next_flush = Steps(lasts, min_from_here_on(flushed, closes))
 
+        def earliest_from_here_on(commands: Ints, times: Ints) -> Steps:
+            earliest = np.full(len(lasts), self.wall)
+            np.minimum.at(earliest, step_of(lasts, commands), times)
+            return Steps(lasts, min_from_here_on(earliest, self.closes_queue[lasts]))
+
+        self.next_flush = earliest_from_here_on(targets, calls.start[rows])
         proves = calls.blocking[rows] & calls.succeeded[rows]
-        rows, targets, steps = rows[proves], targets[proves], steps[proves]
-        own_deadline, shared = np.full((2, len(lasts)), self.wall)
+        rows, targets = rows[proves], targets[proves]
         returned = calls.end_of(rows)
-        np.minimum.at(own_deadline, steps, returned)
-        covers_earlier = self.in_order[targets] | (calls.kind[rows] == Kind.FINISH)
-        np.minimum.at(shared, steps[covers_earlier], returned[covers_earlier])
-        self.proven_done = Steps(lasts, np.minimum(own_deadline, min_from_here_on(shared, closes)))
+        covers_earlier = self.in_order[targets] | is_among(calls.kind[rows], Kind.FINISH)
+        self.proven_done = earliest_from_here_on(
+            targets, np.where(covers_earlier, returned, self.wall)
+        )
+        np.minimum.at(self.proven_done.values, step_of(lasts, targets), returned)
         self.waiter = np.full(len(self), -1, np.int32)  # the row of the wait that set its deadline
-        sets_it = returned == np.maximum(self.proven_done.values[steps], self[targets].entered)
-        self.waiter[targets[sets_it]] = rows[sets_it]
+        for block in blocks_of(len(targets)):
+            sets_it = returned[block] == self[targets[block]].deadline
+            self.waiter[targets[block][sets_it]] = rows[block][sets_it]
 
     def _find_gates(self) -> None:
         """When the user events that a command waits for were set."""
@@ -200,7 +213,7 @@ class Commands:
         self.gated, event = gated[gated >= 0], event[gated >= 0]
         lasts = self.steps_at(self.gated)
         self.gate_opens = Steps(lasts, np.zeros(len(lasts), np.int64))
-        np.maximum.at(self.gate_opens.values, np.searchsorted(lasts, self.gated), set_at[event])
+        np.maximum.at(self.gate_opens.values, step_of(lasts, self.gated), set_at[event])
 
     def _read_timings(self) -> None:
         recording = self.recording
@@ -229,7 +242,7 @@ class Commands:
         self._set_times(c, c.entered, started + offset, ended + offset)
 
     def _set_times(self, c: Selection, submitted: Ints, started: Ints, ended: Ints) -> None:
-        self.timed[c.at], steps = True, np.searchsorted(self.started.lasts, np.asarray(c.at))
+        self.timed[c.at], steps = True, step_of(self.started.lasts, np.asarray(c.at))
         self.submitted.values[steps] = submitted
         self.started.values[steps] = np.clip(started, c.entered, c.deadline)
         self.ended.values[steps] = np.clip(ended, self.started.values[steps], c.deadline)

@@ -13,7 +13,7 @@ from whyidle.ledger.steps import Latest
 from whyidle.ledger.tracks import Track
 from whyidle.recording.blocks import by_block, gathered, positions_of
 from whyidle.recording.states import State
-from whyidle.recording.tables import Ints, Kind, values_at
+from whyidle.recording.tables import Ints, Kind, is_among, values_at
 from whyidle.units import MICROSECOND, MILLISECOND
 
 _CAUSES = {
@@ -109,18 +109,25 @@ class Host:
     ) -> tuple[Segments, Segments, Ints]:
         """The parts inside calls, those outside, and how many calls precede each of the latter."""
         parts = cut(start, end, edges_of(spans))
-        row = np.append(rows, -1)[(parts.region - 1) // 2]
-        in_call = parts.region % 2 == 1
-        # What follows the recorder's own work follows the program's call before that.
-        programs = np.maximum.accumulate(np.where(self.calls.kind[rows] == Kind.COLLECT, -1, rows))
-        row[~in_call] = np.append(programs, -1)[parts.region[~in_call] // 2 - 1]
-        cause = np.full(len(row), Cause.UNKNOWN)
-        cause[in_call] = self._cause_of_row[row[in_call]]
-        waits = np.flatnonzero(cause == Cause.SYNC)
+        in_call = parts.region & 1 == 1
+        inside, outside = np.flatnonzero(in_call), np.flatnonzero(~in_call)
+
+        def segments(at: Ints, cause: Ints | Cause, row: Ints) -> Segments:
+            own_gap = gap[parts.source[at]]
+            return Segments.of(parts.start[at], parts.end[at], cause, row, own_gap, State.SLEEP)
+
+        row = rows[parts.region[inside] >> 1]
+        cause = self._cause_of_row[row]
+        waits = np.flatnonzero(is_among(cause, Cause.SYNC))
         awaited = self.commands.awaited_device[row[waits]]
         cause[waits[(awaited >= 0) & (awaited != device)]] = Cause.DEPENDENCY
-        every = Segments.of(parts.start, parts.end, cause, row, gap[parts.source], State.SLEEP)
-        return every.where(in_call), every.where(~in_call), parts.region[~in_call] // 2
+        # What follows the recorder's own work follows the program's call before that.
+        programs = np.maximum.accumulate(
+            np.where(is_among(self.calls.kind[rows], Kind.COLLECT), -1, rows)
+        )
+        preceding = parts.region[outside] >> 1
+        followed = np.append(-1, programs)[preceding]
+        return segments(inside, cause, row), segments(outside, Cause.UNKNOWN, followed), preceding
 
     def _by_whole_program(self, pieces: Segments, device: int) -> list[Segments]:
         """Any thread's call explains the time, and failing that the CPU time of all processes."""

@@ -1,6 +1,7 @@
 """Arithmetic on arrays of half-open time intervals."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from whyidle.recording.blocks import blocks_of, in_parallel
 from whyidle.recording.tables import Ints, Mask
 
 FOREVER = 2**60
+_FEW_GROUPS = 1000  # that a loop can take one by one
 
 
 class Window(NamedTuple):
@@ -113,11 +115,17 @@ def clamped_sums(add: Ints, low: Ints, high: Ints) -> Ints:
 
 
 def running_max(values: Ints, restarts: Mask) -> Ints:
-    return clamped_sums(np.zeros_like(values), values, np.where(restarts, values, FOREVER))
+    if np.count_nonzero(restarts) > _FEW_GROUPS:
+        return clamped_sums(np.zeros_like(values), values, np.where(restarts, values, FOREVER))
+    result = np.empty_like(values)
+    for first, last in pairwise([0, *np.flatnonzero(restarts), len(values)]):
+        np.maximum.accumulate(values[first:last], out=result[first:last])
+    return result
 
 
 def min_from_here_on(values: Ints, group_ends: Mask) -> Ints:
-    return -running_max(-values[::-1], group_ends[::-1])[::-1]
+    negated = running_max(-values[::-1], group_ends[::-1])
+    return np.asarray(np.negative(negated, out=negated)[::-1])
 
 
 def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:

@@ -13,7 +13,7 @@ from whyidle.recording.tables import Floats, Ints
 from whyidle.units import MILLISECOND
 
 MOST_MARKED = 100
-_BINS, _MOST_FOUND = 200, 8
+_MOST_FOUND = 8
 _SHORTEST, _SMALLEST_SHARE = 100 * MILLISECOND, 0.04
 _DIFFERENT = 0.3  # the share of time, or of launches, that must differ
 _FEWEST_LAUNCHES, _KERNELS_TOLD_APART = 8, 16
@@ -46,7 +46,7 @@ class _Stretch:
 
 
 def find_phases(account: Account) -> list[Phase]:
-    """None at all for a run that behaves alike throughout."""
+    """`account` covers all that is reported. A run that is alike throughout has none."""
     manifest = account.recording.manifest
     whole = Window(max(account.window.start, manifest.folded_until), account.window.end)
     account = account if whole == account.window else account.during(whole)
@@ -73,8 +73,7 @@ def _name(stretch: _Stretch, part: Account) -> str:
 
 
 def _bins(account: Account) -> list[_Stretch]:
-    edges = np.linspace(*account.window, _BINS + 1).astype(np.int64)
-    totals = account.timeline.totals_between(edges)
+    edges, totals = account.timeline.bin_edges, account.timeline.bins
     time = [totals[:, list(causes)].sum(axis=1) for causes in _ACTIVITIES.values()]
     launches = _launches_between(account, edges)
     return [
@@ -98,9 +97,11 @@ def _launches_between(account: Account, edges: Ints) -> Ints:
         own = block.start + np.flatnonzero(account.started[block] & c.is_kernel[block])
         bins = np.searchsorted(edges[1:-1], account.schedule.start[own], "right")
         cells = bins * _KERNELS_TOLD_APART + column.take(c.sort[own])
-        return np.bincount(cells, minlength=_BINS * _KERNELS_TOLD_APART)
+        return np.bincount(cells, minlength=(len(edges) - 1) * _KERNELS_TOLD_APART)
 
-    return np.asarray(np.sum(list(in_parallel(of_block, blocks_of(len(c)))), 0).reshape(_BINS, -1))
+    return np.asarray(
+        np.sum(list(in_parallel(of_block, blocks_of(len(c)))), 0).reshape(-1, _KERNELS_TOLD_APART)
+    )
 
 
 def _difference(a: _Stretch, b: _Stretch) -> float:

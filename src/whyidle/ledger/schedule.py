@@ -14,7 +14,7 @@ from whyidle.ledger.commands import Commands, Selection
 from whyidle.ledger.durations import estimate
 from whyidle.ledger.habits import Habits, learn_habits
 from whyidle.ledger.intervals import clamped_sums, min_from_here_on, running_max
-from whyidle.ledger.steps import Steps
+from whyidle.ledger.steps import Steps, step_of
 from whyidle.recording.blocks import blocks_of, by_block, for_each, in_parallel
 from whyidle.recording.narrow import type_for
 from whyidle.recording.tables import Floats, Ints, Kind, Mask, is_among
@@ -39,7 +39,7 @@ class Schedule:
         if self.estimated.any():
             self._fit_to_evidence()
             self._place()
-        del self._ready
+        del self._ready, self._had_to_queue, self._needs_met, self._next_anchor
         self.start = by_block(len(c), np.int64, self._starts)
         self.released = self._find_releases()
 
@@ -203,9 +203,13 @@ class Schedule:
     def _last_waits(self) -> Steps:
         """The latest deadline that a wait has set on each command's queue, up to that command."""
         commands, lasts = self.commands, self.commands.proven_done.lasts
-        c = commands[lasts]
-        deadlines = np.where(c.waiter >= 0, np.maximum(commands.proven_done.values, c.entered), 0)
-        return Steps(lasts, running_max(deadlines, np.roll(c.closes_queue, 1)))
+
+        def deadlines(block: slice) -> Ints:
+            c = commands[lasts[block].astype(np.intp)]
+            return np.where(c.waiter >= 0, commands.recording.calls.end_of(c.waiter), 0)
+
+        opens = np.roll(commands.closes_queue[lasts], 1)
+        return Steps(lasts, running_max(by_block(len(lasts), np.int64, deadlines), opens))
 
     def _ends_of_runs(self, block: slice, last_waits: Steps) -> Mask:
         c, last_wait = self.commands[block], last_waits[block]
@@ -290,9 +294,7 @@ class Schedule:
         if not foreign.any() and not c.gate_opens.values.any():
             return c.gate_opens
         lasts = c.steps_at(c.gated, self._dependent)
-        dependent, needed = (
-            np.searchsorted(lasts, each) for each in (self._dependent, self._needed)
-        )
+        dependent, needed = (step_of(lasts, each) for each in (self._dependent, self._needed))
         released = c.gate_opens[lasts]
         np.maximum.at(released, dependent[foreign], self.end[self._needed[foreign]])
         released = running_max(released, np.roll(c.closes_queue[lasts], 1) | ~c.in_order[lasts])

@@ -1,6 +1,6 @@
 """Stretches of a device's time, each with its cause."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -65,7 +65,7 @@ class Segments:
         return taken
 
     def where(self, wanted: Mask) -> "Segments":
-        return self.take(np.flatnonzero(wanted))
+        return replace(self) if wanted.all() else self.take(np.flatnonzero(wanted))
 
     def within(self, window: Window) -> "Segments":
         inside = self.where((self.end > window.start) & (self.start < window.end))
@@ -111,3 +111,17 @@ class Segments:
         sums = np.zeros(len(Cause), times.dtype)  # floats would round a run of over 104 days
         np.add.at(sums, self.cause.astype(np.intp), times)
         return sums.astype(np.int64)
+
+    def by_bin(self, edges: Ints) -> Ints:
+        """A row of causes for before the first edge, and one for after each. Without weights."""
+        sums = np.zeros((len(edges) + 1, len(Cause)), np.int64)
+        first, last = np.searchsorted(
+            edges, (self.start.min(initial=FOREVER), self.end.max(initial=0))
+        )
+        bins = first + np.searchsorted(edges[first:last], self.start, "right")
+        ends = np.minimum(self.end, np.append(edges, FOREVER)[bins])
+        np.add.at(sums.reshape(-1), bins * len(Cause) + self.cause, ends - self.start)
+        longer = np.flatnonzero(ends < self.end)
+        rest = cut(ends[longer], self.end[longer], edges)
+        np.add.at(sums, (rest.region, self.cause[longer[rest.source]]), rest.end - rest.start)
+        return sums

@@ -7,6 +7,12 @@ import numpy as np
 from whyidle.recording.tables import Ints, Mask, values_at
 
 
+def step_of(lasts: Ints, positions: Ints) -> Ints:
+    if len(lasts) and len(lasts) == lasts[-1] + 1:  # each is a step of its own
+        return positions
+    return np.searchsorted(lasts, positions.astype(lasts.dtype))  # or it would widen all the lasts
+
+
 @dataclass
 class Steps:
     """Indexed like an array. Each value holds up to its position in `lasts`."""
@@ -16,8 +22,8 @@ class Steps:
 
     def __getitem__(self, at: Ints | slice) -> Ints:
         if not isinstance(at, slice):
-            return self.values[np.searchsorted(self.lasts, at)]
-        first, last = np.searchsorted(self.lasts, (at.start, at.stop - 1))
+            return self.values[step_of(self.lasts, at)]
+        first, last = step_of(self.lasts, np.array([at.start, at.stop - 1]))
         ends = np.minimum(self.lasts[first : last + 1] + 1, at.stop)
         return np.repeat(self.values[first : last + 1], np.diff(ends, prepend=at.start))
 

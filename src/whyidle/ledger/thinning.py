@@ -26,10 +26,9 @@ def thinned(idleness: Idleness, wanted: int, sample_times: Ints, seed: int) -> I
     drawn = segments.where(is_kept[segments.gap])
     weight = stands_for[drawn.gap]
     # Each cause's total is known, so the draw need only say how it is shared out.
-    whole = np.bincount(segments.cause, segments.length, len(Cause))
     certain = np.bincount(drawn.cause, drawn.length * (weight == 1), len(Cause))
     by_chance = np.bincount(drawn.cause, drawn.length * weight * (weight > 1), len(Cause))
-    correction = (whole - certain) / np.maximum(by_chance, 1)
+    correction = (segments.by_cause() - certain) / np.maximum(by_chance, 1)
     drawn.weight = np.where(weight > 1, weight * correction[drawn.cause], 1)
     kept = np.flatnonzero(is_kept)
     drawn.gap = np.searchsorted(kept, drawn.gap).astype(np.int32)

@@ -12,20 +12,24 @@ import numpy as np
 from whyidle.ledger.attribution import Idleness, Section, attribute, kernel_spans
 from whyidle.ledger.causes import Cause
 from whyidle.ledger.host import Host
-from whyidle.ledger.intervals import Spans, Window, cut
+from whyidle.ledger.intervals import Spans, Window
 from whyidle.ledger.schedule import Schedule
 from whyidle.ledger.segments import Segments
 from whyidle.ledger.thinning import thinned
 from whyidle.recording.blocks import blocks_of, concatenated, in_parallel
+from whyidle.recording.limits import BYTES_A_SHOWN_CALL, check_room
 from whyidle.recording.tables import Ints, Mask
 
-MOST_GAPS = 300_000  # that are drawn from a long run
+MOST_GAPS = 100_000  # that are drawn from a long run
 _GROUP = 1024  # commands that are looked up together
 _PROBES_A_SECTION = 64
+_BINS = 200
 
 
 class Timeline:
-    def __init__(self, schedule: Schedule, host: Host, device: int) -> None:
+    """`bins` has a row of causes for each of some equal parts of what is `reported`."""
+
+    def __init__(self, schedule: Schedule, host: Host, device: int, reported: Window) -> None:
         self._schedule, self._host, self._device = schedule, host, device
         self._recording = recording = schedule.commands.recording
         firsts = np.arange(0, len(schedule.commands), _GROUP)
@@ -36,9 +40,15 @@ class Timeline:
         self._sample_times = np.sort(
             concatenated(recording.column(t, "time") for t in ("cpu_samples", "python_samples"))
         )
-        self._totals, self._idleness = zip(
-            *in_parallel(self._summary, range(len(self._windows))), strict=True
-        )
+        first = max(reported.start, recording.manifest.folded_until)
+        self.bin_edges = np.linspace(first, reported.end, _BINS + 1).astype(np.int64)
+        self.bins = np.zeros((_BINS, len(Cause)), np.int64)
+        self._totals: list[Ints] = []
+        self._idleness: list[Idleness] = []
+        for binned, idleness in in_parallel(self._summary, range(len(self._windows))):
+            self.bins += binned[1:-1]
+            self._totals.append(binned.sum(axis=0))
+            self._idleness.append(idleness)
 
     def _runs(self, block: slice) -> Mask:
         c, schedule = self._schedule.commands[block], self._schedule
@@ -78,11 +88,13 @@ class Timeline:
     def _summary(self, index: int) -> tuple[Ints, Idleness]:
         if len(self._windows) == 1:
             section = self._section(index)
-            return section.segments.by_cause(), section.idleness()
+            return section.segments.by_bin(self.bin_edges), section.idleness()
         section, window = self._work_out(index), self._windows[index]
         times = self._sample_times[slice(*np.searchsorted(self._sample_times, window))]
         wanted = max(MOST_GAPS // len(self._windows), 1)
-        return section.segments.by_cause(), thinned(section.idleness(), wanted, times, index)
+        return section.segments.by_bin(self.bin_edges), thinned(
+            section.idleness(), wanted, times, index
+        )
 
     def _touched(self, window: Window) -> Iterator[tuple[int, bool]]:
         """Each section that the window reaches into, and whether it covers that one."""
@@ -97,23 +109,6 @@ class Timeline:
                 self._totals[index] if is_whole else self._section(index).segments.by_cause(window)
             )
         return {cause: int(sums[cause]) for cause in Cause}
-
-    def totals_between(self, edges: Ints) -> Ints:
-        """A row of causes for each two neighbours among these times."""
-
-        def of_section(index: int) -> Ints:
-            sums = np.zeros((len(edges) + 1, len(Cause)), np.int64)
-            start, end = self._windows[index]
-            if (first := np.searchsorted(edges, start, "right")) == np.searchsorted(edges, end):
-                sums[first] = self._totals[index]
-                return sums
-            segments = self._section(index).segments
-            parts = cut(segments.start, segments.end, edges)
-            cells = parts.region * len(Cause) + segments.cause[parts.source]
-            np.add.at(sums.reshape(-1), cells, parts.end - parts.start)
-            return sums
-
-        return np.asarray(np.sum(list(in_parallel(of_section, range(len(self._windows)))), 0)[1:-1])
 
     def idleness(self, window: Window) -> Idleness:
         """In a long run, its segments have weights."""
@@ -140,5 +135,7 @@ class Timeline:
     @cached_property
     def segments(self) -> Segments:
         """Every one, for the formats that show them."""
+        calls = len(self._recording.calls)
+        check_room(f"each of {calls:,} calls", calls * BYTES_A_SHOWN_CALL)
         sections = in_parallel(self._section, range(len(self._windows)))
         return Segments.joined([section.segments for section in sections])

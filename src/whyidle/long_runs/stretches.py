@@ -93,9 +93,9 @@ class Piece:
             window.end, cut, held_at(records, self.journals, self.run.start + cut), {}, {}
         )
         host = Host(schedule)
-        stretch.ledgers[IDLE] = _labelled(Timeline(schedule, host, -1).totals(window))
+        stretch.ledgers[IDLE] = _labelled(Timeline(schedule, host, -1, window).totals(window))
         for index in np.unique(c.device[c.is_work]).tolist():
-            account = Account(schedule, Timeline(schedule, host, index), index, window)
+            account = Account(schedule, Timeline(schedule, host, index, window), index, window)
             stretch.ledgers[account.device.key] = _labelled(account.ledger)
             stretch.totals[account.device.key] = _totals(account)
         return stretch, manifest

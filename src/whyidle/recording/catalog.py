@@ -22,9 +22,9 @@ class Renumbering(dict[int, int]):
         """Unknown numbers become -1."""
         if (largest := max(self, default=0)) > len(self) + MOST_ITEMS:
             raise DamageError("a journal's numbers are far ahead of its entries")
-        table = np.full(largest + 2, -1, np.int32)
-        table[list(self)] = list(self.values())
-        return table[np.clip(local.astype(np.int64), -1, len(table) - 1)]
+        table = np.full(largest + 3, -1, np.int32)
+        table[[number + 1 for number in self]] = list(self.values())
+        return table.take(local.astype(np.int64, copy=False) + 1, mode="clip")
 
 
 @dataclass

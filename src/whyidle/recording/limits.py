@@ -16,7 +16,8 @@ LARGEST_MANIFEST = 256 << 20
 # Past a size that is quick to read anyway, more than this from each packed byte is a bomb.
 SMALL_MANIFEST, MOST_TEXT_A_BYTE = 4 << 20, 200
 FEW_ROWS, MOST_ROWS_A_BYTE = 250_000, 16
-BYTES_A_CALL = 500
+# Of memory, for a report. The last is on top, for formats that show every call.
+BYTES_A_CALL, BYTES_A_TIMING, BYTES_A_SHOWN_CALL = 200, 300, 300
 
 
 class DamageError(Exception):

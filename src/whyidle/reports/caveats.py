@@ -30,6 +30,11 @@ def caveats(analysis: Analysis) -> list[str]:
         if not account.device.launches_exact:
             notes.append(f"{name} may have run more kernels than were counted.")
     judged = analysis.judged
+    if any(account.timeline.is_thinned(account.window) for account in analysis.accounts):
+        notes.append(
+            "The run has too many brief gaps to list, so findings and recurring gaps are scaled up "
+            "from a random sample of them, drawn from all of it. The ledger counts every gap."
+        )
     if is_close_call(analysis):
         notes.append(f"The kernel share is within its error of the {BUSY_SHARE:.0%} that is busy.")
     if manifest.is_server and judged:

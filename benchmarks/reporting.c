@@ -1,9 +1,36 @@
-/* Steps like a simulation's, until as many commands as the argument says are enqueued: an upload on
- * a second queue, 30 short kernels of six shapes, and a wait for the result. */
+/* Workloads for reporting.py. Each enqueues as many commands as its argument says. */
 #include "../tests/programs/common.h"
 
 enum { LAUNCHES_A_STEP = 30, COMMANDS_A_STEP = LAUNCHES_A_STEP + 2 };
 
+static void launches(void) {
+    set_up();
+    for (long left = argument(0, 1); left > 0; left--)
+        launch();
+    finish();
+}
+
+/* As an eager framework does: the device idles before each launch, in it and after it. */
+static void paced(void) {
+    set_up();
+    set_turns(kernel, 2000);
+    for (long left = argument(0, 1); left > 0; left--) {
+        launch();
+        for (double end = seconds() + 8e-6; seconds() < end;)
+            ;
+    }
+    finish();
+}
+
+static void reads(void) {
+    set_up();
+    for (long left = argument(0, 1); left > 0; left -= 2) {
+        launch();
+        read_back();
+    }
+}
+
+/* An upload on a second queue, short kernels of six shapes, and a wait for the result. */
 static void step(long number, cl_command_queue uploads, cl_kernel *kernels) {
     static char host[8192];
     cl_event uploaded;
@@ -21,12 +48,14 @@ static void step(long number, cl_command_queue uploads, cl_kernel *kernels) {
         finish();
 }
 
-int main(int count, char **given) {
-    arguments = given + 1;
+static void mixed(void) {
     set_up();
     cl_command_queue uploads = clCreateCommandQueue(context, device, 0, &status);
     CHECK(status);
     cl_kernel kernels[] = {kernel, make_kernel("other")};
-    for (long i = 0; i < argument(0, 1e6) / COMMANDS_A_STEP; i++)
+    long steps = argument(0, 1) / COMMANDS_A_STEP;
+    for (long i = 0; i < steps; i++)
         step(i, uploads, kernels);
 }
+
+MAIN(SCENARIO(launches), SCENARIO(mixed), SCENARIO(paced), SCENARIO(reads))
