@@ -100,7 +100,9 @@ def test_a_sample_of_the_gaps_gives_the_same_report(start, tmp_path, monkeypatch
     for key in ("launches", "ledger_s", "kernels", "cpu_while_idle"):
         assert device[key] == expected[key]
     assert device["steady_state"]["ledger_s"] == expected["steady_state"]["ledger_s"]
-    assert device["gaps"] == [pytest.approx(gap, rel=0.05) for gap in expected["gaps"]]
+    (gap,), (expected_gap,) = device["gaps"], expected["gaps"]
+    assert gap["count"] == pytest.approx(expected_gap["count"], rel=0.05)
+    assert gap["total_s"] == pytest.approx(expected_gap["total_s"], rel=0.001)
     costs = {finding["rule"]: finding["cost_s"] for finding in whole["findings"]}
     assert "host-bound" in costs
     assert {f["rule"]: f["cost_s"] for f in thinned["findings"]} == pytest.approx(costs, rel=0.02)
@@ -110,7 +112,7 @@ def test_a_sample_of_the_gaps_gives_the_same_report(start, tmp_path, monkeypatch
 def test_records_read_in_batches_give_the_same_tables(bench, tmp_path, monkeypatch):
     exports = bench.whyidle("env", "--folder", tmp_path / "records").stdout
     program = bench.builder.program("surface")
-    script = f"{exports}\n{program} threads; {program} counts 50000; {program} every_command"
+    script = f"{exports}\n{program} threads; {program} counts 50000; {program} allocates"
     assert bench.plain("sh", "-c", script).returncode == 0
     whole = recover(tmp_path / "records")
     use_blocks_of(1000, monkeypatch)

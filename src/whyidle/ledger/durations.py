@@ -12,16 +12,16 @@ from whyidle.recording.tables import Floats, Ints, Mask
 from whyidle.units import MILLISECOND
 
 # A kernel may be short now and long later, so samples are pooled only with their neighbours.
-_BLOCK = 64
+_POOL = 64
 _LONGEST_BURST = 32
 
 
 @dataclass
 class Estimates:
-    """`block` is per command, and -1 where no sample speaks for it. The rest are per block, with
+    """`pool` is per command, and -1 where no sample speaks for it. The rest are per pool, with
     a last entry of zero that serves -1."""
 
-    block: Ints
+    pool: Ints
     mean: Floats
     variance: Floats
     shortest: Floats
@@ -30,7 +30,7 @@ class Estimates:
     is_kernel: Mask
 
     def variance_of_total(self, counts: Ints) -> float:
-        """Of the summed estimates for so many untimed commands of each block."""
+        """Of the summed estimates for so many untimed commands of each pool."""
         per_command = np.where(self.samples > 1, self.variance, self.mean**2 / 4)
         return float((per_command * (counts**2.0 / np.maximum(self.samples, 1) + counts)).sum())
 
@@ -38,8 +38,8 @@ class Estimates:
 def estimate(commands: Commands, timed: Ints, measured: Ints) -> Estimates:
     """`measured` holds the durations of the `timed` commands."""
     c, rows = commands[timed], len(commands.recording.calls)
-    pooled = _pooled_sorts(commands, c.sort)
-    sort = pooled[c.sort]
+    merged = _merged_sorts(commands, c.sort)
+    sort = merged[c.sort]
     fair = ~c.is_first & ~commands.recording.calls.chosen[c.row]
     # A long run from a time when everything was timed says nothing of those that were not.
     long = np.flatnonzero(fair & (measured >= MILLISECOND))
@@ -53,18 +53,18 @@ def estimate(commands: Commands, timed: Ints, measured: Ints) -> Estimates:
     sample_sort = sort[samples]
     begins = np.searchsorted(sample_sort, sample_sort, "left")
     count = np.searchsorted(sample_sort, sample_sort, "right") - begins
-    part = (np.arange(len(samples)) - begins) * np.maximum(count // _BLOCK, 1) // count
+    part = (np.arange(len(samples)) - begins) * np.maximum(count // _POOL, 1) // count
     firsts = np.flatnonzero(np.diff(begins + part, prepend=-1))
-    # A sort's first block also serves the commands before its first sample.
-    block_start = np.where(part[firsts] == 0, sample_sort[firsts] * rows, position[samples[firsts]])
-    block_sort = np.append(sample_sort[firsts], -1)
+    # A sort's first pool also serves the commands before its first sample.
+    pool_start = np.where(part[firsts] == 0, sample_sort[firsts] * rows, position[samples[firsts]])
+    pool_sort = np.append(sample_sort[firsts], -1)
 
-    def find_blocks(at: slice) -> Ints:
-        own_sort = pooled.take(commands.sort[at])
-        found = np.searchsorted(block_start, own_sort * rows + commands.row[at], "right") - 1
-        return np.where(block_sort[found] == own_sort, found, -1)
+    def find_pools(at: slice) -> Ints:
+        own_sort = merged.take(commands.sort[at])
+        found = np.searchsorted(pool_start, own_sort * rows + commands.row[at], "right") - 1
+        return np.where(pool_sort[found] == own_sort, found, -1)
 
-    block = by_block(len(commands), type_for(len(firsts)), find_blocks)
+    pool = by_block(len(commands), type_for(len(firsts)), find_pools)
     values = measured[samples].astype(float)
     sizes = np.diff(firsts, append=len(samples)).astype(float)
     mean = np.add.reduceat(values, firsts) / sizes
@@ -72,10 +72,10 @@ def estimate(commands: Commands, timed: Ints, measured: Ints) -> Estimates:
     variance = squares / np.maximum(sizes - 1, 1)
     shortest, longest = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
     columns = (mean, variance, shortest, longest, sizes, c.is_kernel[samples[firsts]])
-    return Estimates(block, *(np.append(column, column.dtype.type(0)) for column in columns))
+    return Estimates(pool, *(np.append(column, column.dtype.type(0)) for column in columns))
 
 
-def _pooled_sorts(commands: Commands, timed_sorts: Ints) -> Ints:
+def _merged_sorts(commands: Commands, timed_sorts: Ints) -> Ints:
     """By sort. If one of a kernel's shapes was never timed, its shapes share one number."""
     sorts = commands.sorts
     never_timed = np.bincount(timed_sorts, minlength=len(sorts)) == 0

@@ -130,13 +130,13 @@ class Schedule:
     def _find_durations(self) -> None:
         c, measured = self.commands, self._own_times()
         self.estimates = estimates = estimate(c, self._timed, measured)
-        self.estimated: Mask = c.is_work & ~c.timed & (estimates.block >= 0)
+        self.estimated: Mask = c.is_work & ~c.timed & (estimates.pool >= 0)
         self.unknown: Mask = c.is_work & ~c.timed & ~self.estimated
         means = estimates.mean.astype(np.int64)
         self.duration = by_block(
             len(c),
             type_for(int(measured.max(initial=0))),
-            lambda block: means.take(estimates.block[block]) * self.estimated[block],
+            lambda block: means.take(estimates.pool[block]) * self.estimated[block],
         )
         self.duration[self._timed] = measured
 
@@ -251,19 +251,19 @@ class Schedule:
 
         def make_up(block: slice) -> None:
             is_free = self.estimated[block] & ~is_pinned[block]
-            np.copyto(self.duration[block], made_up.take(estimates.block[block]), where=is_free)
+            np.copyto(self.duration[block], made_up.take(estimates.pool[block]), where=is_free)
 
         for_each(make_up, self._blocks)
 
     def _fit_block(self, block: slice, last_waits: Steps, is_pinned: Mask) -> Floats:
-        """By block of the estimates: the time that this added, and how many it left free."""
+        """By pool of the estimates: the time that this added, and how many it left free."""
         c, estimates = self.commands[block], self.estimates
         lasts = np.flatnonzero(self._ends_of_runs(block, last_waits))
         is_evidence, true_end = self._evidence(block.start + lasts)
         sizes = np.diff(lasts, prepend=-1)
         is_pinned[block] = np.repeat(is_evidence, sizes) & self.estimated[block]
         here = np.flatnonzero(is_pinned[block])
-        run, pool = np.repeat(np.arange(len(lasts)), sizes)[here], estimates.block[block]
+        run, pool = np.repeat(np.arange(len(lasts)), sizes)[here], estimates.pool[block]
         free = np.bincount(
             pool[self.estimated[block] & ~is_pinned[block]], None, len(estimates.mean)
         )

@@ -9,7 +9,7 @@ from whyidle.recording.tables import Ints, Kind, Mask
 
 
 class Tally:
-    """Each array is by sort, but for `estimated`, which is by block of the estimates."""
+    """Each array is by sort, but for `estimated`, which is by pool of the estimates."""
 
     def __init__(self, schedule: Schedule, wanted: Mask) -> None:
         self._schedule, self._wanted, self.sorts = schedule, wanted, schedule.commands.sorts
@@ -31,7 +31,7 @@ class Tally:
         sizes = schedule.commands.recording.calls.amount[c.row[moves]]
         np.add.at(sums[4], sort[moves], sizes.astype(np.int64))
         np.add.at(sums[5], sort, schedule.time_spent(block) * wanted)
-        estimated = schedule.estimates.block[block][wanted & schedule.estimated[block]]
+        estimated = schedule.estimates.pool[block][wanted & schedule.estimated[block]]
         return sums, np.bincount(estimated, minlength=len(self.estimated))
 
     def grouped(self, keys: Ints, wanted: Mask) -> dict[int, Ints]:

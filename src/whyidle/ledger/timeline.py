@@ -4,7 +4,7 @@ A long run has more segments than are worth keeping. Of each section there remai
 and a sample of its gaps, and a section is worked out anew where a window cuts through it."""
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -24,6 +24,7 @@ MOST_GAPS = 100_000  # that are drawn from a long run
 _GROUP = 1024  # commands that are looked up together
 _PROBES_A_SECTION = 64
 _BINS = 200
+_MOST_RECENT = 4
 
 
 class Timeline:
@@ -36,7 +37,7 @@ class Timeline:
         self._group_starts = np.minimum.reduceat(schedule.start, firsts)
         self._group_ends = np.maximum.reduceat(schedule.end, firsts)
         self._windows = [Window(*edges) for edges in pairwise(self._edges())]
-        self._section = lru_cache(4)(self._work_out)
+        self._recent: dict[int, Section] = {}
         self._sample_times = np.sort(
             concatenated(recording.column(t, "time") for t in ("cpu_samples", "python_samples"))
         )
@@ -63,9 +64,8 @@ class Timeline:
         probes = np.sort(
             concatenated(start[b][self._runs(b)][::stride].copy() for b in blocks_of(len(start)))
         )
-        cuts = np.unique(
-            probes[np.arange(1, sections if len(probes) else 0) * len(probes) // sections]
-        )
+        picks = np.arange(1, sections) * len(probes) // sections
+        cuts = np.unique(probes[picks]) if len(probes) else probes
         return [0, *cuts[cuts > manifest.folded_until].tolist(), manifest.wall]
 
     def _commands_in(self, window: Window) -> Ints:
@@ -85,16 +85,21 @@ class Timeline:
         commands = self._commands_in(window)
         return attribute(self._schedule, self._host, self._device, window, commands)
 
+    def _section(self, index: int) -> Section:
+        section = self._recent.pop(index, None) or self._work_out(index)
+        self._recent = dict([*self._recent.items(), (index, section)][-_MOST_RECENT:])
+        return section
+
     def _summary(self, index: int) -> tuple[Ints, Idleness]:
         if len(self._windows) == 1:
             section = self._section(index)
-            return section.segments.by_bin(self.bin_edges), section.idleness()
-        section, window = self._work_out(index), self._windows[index]
-        times = self._sample_times[slice(*np.searchsorted(self._sample_times, window))]
-        wanted = max(MOST_GAPS // len(self._windows), 1)
-        return section.segments.by_bin(self.bin_edges), thinned(
-            section.idleness(), wanted, times, index
-        )
+            idleness = section.idleness()
+        else:
+            section, window = self._work_out(index), self._windows[index]
+            times = self._sample_times[slice(*np.searchsorted(self._sample_times, window))]
+            wanted = max(MOST_GAPS // len(self._windows), 1)
+            idleness = thinned(section.idleness(), wanted, times, seed=index)
+        return section.segments.by_bin(self.bin_edges), idleness
 
     def _touched(self, window: Window) -> Iterator[tuple[int, bool]]:
         """Each section that the window reaches into, and whether it covers that one."""
@@ -135,7 +140,9 @@ class Timeline:
     @cached_property
     def segments(self) -> Segments:
         """Every one, for the formats that show them."""
+        if len(self._windows) == 1:
+            return self._section(0).segments
         calls = len(self._recording.calls)
         check_room(f"each of {calls:,} calls", calls * BYTES_A_SHOWN_CALL)
-        sections = in_parallel(self._section, range(len(self._windows)))
+        sections = in_parallel(self._work_out, range(len(self._windows)))
         return Segments.joined([section.segments for section in sections])

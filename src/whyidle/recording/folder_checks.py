@@ -4,8 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from whyidle.recording.chunks import RECORD
-from whyidle.recording.limits import BYTES_A_CALL, MOST_ITEMS, DamageError, check_room
+from whyidle.recording.limits import MOST_ITEMS, DamageError, check_room
 from whyidle.units import show_bytes
 
 _NUMBER = r"0*[0-9]{1,18}"
@@ -22,7 +21,7 @@ _NAMES = {
     "stacks": "all",
 }
 _MOST_PROCESSES = 100_000
-_MEMORY_A_BYTE = BYTES_A_CALL // RECORD.itemsize
+_MEMORY_A_BYTE = 6  # to read the records; the analysis makes its own check
 
 
 def check_folder(folder: Path) -> None:
@@ -40,4 +39,4 @@ def check_folder(folder: Path) -> None:
             if not entry.is_file(follow_symlinks=False):
                 raise DamageError(f"{entry.name} is not a plain file")
             total += entry.stat().st_size
-    check_room(f"{show_bytes(total)} of records", total * _MEMORY_A_BYTE // 2)
+    check_room(f"{show_bytes(total)} of records", total * _MEMORY_A_BYTE)
