@@ -79,7 +79,7 @@ def _check_tables(recording: Recording) -> None:
     if manifest.setup:
         _within("the surveyed process", [manifest.setup.process], -1, len(manifest.processes))
     _check_folded(recording.manifest)
-    if not calls["start"].is_sorted() or (recording.calls.end > manifest.wall).any():
+    if not calls["start"].is_sorted() or recording.calls.last_end > manifest.wall:
         raise DamageError("its calls are out of order")
 
 
