@@ -29,11 +29,14 @@ test-programs: .venv/installed-dev
 	$(BIN)/pytest -m '' tests/test_real_programs.py
 	$(BIN)/pytest -m slow tests/test_tune.py
 
-# PEER is the path of the Intercept Layer's cliloader. The last step needs a GPU.
+# PEER is the path of the Intercept Layer's cliloader. The last two steps need an NVIDIA GPU.
+# `make test-programs` installs llama.cpp. The job `pytorch` needs PyTorch.
+JOBS ?= openmm llama hashcat empty
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/launch_cost.py
 	$(BIN)/python benchmarks/reporting.py
-	$(BIN)/python benchmarks/overhead.py $(if $(PEER),--peer $(PEER))
+	$(BIN)/python benchmarks/overhead.py $(JOBS) $(if $(PEER),--peer $(PEER))
+	$(BIN)/python benchmarks/kernel_share.py
 
 docs: .venv/installed
 	$(BIN)/python scripts/rule_reference.py > docs/rules.md

@@ -2,6 +2,7 @@
 the time of one. It keeps its files in the working folder."""
 
 import atexit
+import os
 import re
 import select
 import subprocess
@@ -90,6 +91,7 @@ def hashcat() -> Job:
     picks on an H100: left to itself, it would pick differently from run to run."""
     flags = "--quiet --potfile-disable --restore-disable --hwmon-disable --backend-ignore-cuda"
     flags += " --status-json --force -n 32 -T 256 -u 256 -O -m 0 -a 3"
+    flags += f" --session whyidle-{os.getpid()}"  # it refuses to run twice under one name
     command = ["hashcat", *flags.split(), "0" * 32, "?a" * 9]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
     atexit.register(process.kill)
