@@ -29,6 +29,8 @@ from whyidle.machine.cupti import installed_cuptis
 
 HERE = Path(__file__).resolve().parent
 RECORD = [sys.executable, "-m", "whyidle", "run", "-o", "{name}.whyidle"]
+WITH_VARIABLES = 'eval "$("$0" -m whyidle env --folder {name})" && exec "$@"'
+UNATTENDED = ["sh", "-c", WITH_VARIABLES, sys.executable]
 ATTACH_ONLY = """
 #include <dlfcn.h>
 static void ignore(void) {}
@@ -42,6 +44,7 @@ int InitializeInjection(void) {
 """
 PAIRS = [
     ("whyidle", "CUPTI attached"),
+    ("whyidle", "recorder alone"),
     ("torch.profiler", "whyidle"),
     ("peer -d", "whyidle --exact"),
     ("peer timeline", "whyidle --exact"),
@@ -159,6 +162,7 @@ def main() -> None:
     parser.add_argument("--groups", type=int, default=10)
     parser.add_argument("--costly-groups", type=int, default=4, help="with --exact and the peers")
     parser.add_argument("--seconds", type=float, default=5, help="for each group")
+    parser.add_argument("--alone", action="store_true", help="add the recorder with no samplers")
     parser.add_argument("--control", action="store_true", help="add a second plain arm")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
@@ -169,6 +173,7 @@ def main() -> None:
             folder = Path(name)
             cheap, costly = arms_of(job, folder, options.peer)
             cheap |= {"plain again": cheap["plain"]} if options.control else {}
+            cheap |= {"recorder alone": [*UNATTENDED, *cheap["plain"]]} if options.alone else {}
             print(f"{job.name}: {bytes_a_launch(job, folder, cheap['whyidle']):.1f} bytes a launch")
             for arms, count in ((cheap, options.groups), (costly, options.costly_groups)):
                 if count:
