@@ -93,7 +93,8 @@ def test_every_way_to_include_a_file_is_built_anew(bench, source, options, build
 @pytest.mark.parametrize("driver", ["pocl", GPU])
 def test_a_reused_program_refuses_and_compiles_as_its_own_would(bench, driver):
     plain = bench.use(driver).plain("remedied:build_answers").stdout
-    assert plain.split() == ["-30", "-30", "-30", "1", "-59", "-59", "1"]
+    compiling_with_kernels = "-59" if driver == "pocl" else "0"
+    assert plain.split() == ["-30", "-30", "-30", "1", "-59", compiling_with_kernels, "1"]
     assert apply(bench, REUSE_PROGRAMS, "remedied:build_answers") == plain
 
 

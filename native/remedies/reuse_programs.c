@@ -127,6 +127,21 @@ static void set_twin(struct stand_in *stand_in, cl_program twin) {
         BELOW(earlier)->clReleaseProgram(earlier);
 }
 
+/* Drivers differ in what they refuse a program that has kernels: NVIDIA's compiles it. So the
+ * program's own object is built and given a kernel, for the caller to release. */
+static cl_kernel make_like_twin(cl_program program, cl_program twin) {
+    const cl_icd_dispatch *below = BELOW(program);
+    char options[4096] = "", names[4096] = "";
+    cl_device_id device = NULL;
+    below->clGetProgramInfo(program, CL_PROGRAM_DEVICES, sizeof device, &device, NULL);
+    below->clGetProgramBuildInfo(twin, device, CL_PROGRAM_BUILD_OPTIONS, sizeof options, options,
+                                 NULL);
+    below->clBuildProgram(program, 0, NULL, options, NULL, NULL);
+    below->clGetProgramInfo(program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, NULL);
+    names[strcspn(names, ";")] = 0;
+    return below->clCreateKernel(program, names, NULL);
+}
+
 static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices,
                             const char *options, void(CL_CALLBACK *notify)(cl_program, void *),
                             void *data) {
@@ -163,11 +178,19 @@ static cl_int compile_program(cl_program program, cl_uint count, const cl_device
                               const char **names, void(CL_CALLBACK *notify)(cl_program, void *),
                               void *data) {
     struct stand_in *stand_in = stand_in_for(program);
-    if (stand_in && stand_in->kernels)
+    cl_program twin = stand_in && stand_in->kernels ? stand_in->twin : NULL;
+    cl_kernel own = twin ? make_like_twin(program, twin) : NULL;
+    if (twin && !own)
         return CL_INVALID_OPERATION;
-    set_twin(stand_in, NULL);
-    return BELOW(program)->clCompileProgram(program, count, devices, options, header_count, headers,
-                                            names, notify, data);
+    if (!own)
+        set_twin(stand_in, NULL);
+    cl_int status = BELOW(program)->clCompileProgram(program, count, devices, options, header_count,
+                                                     headers, names, notify, data);
+    if (own)
+        BELOW(own)->clReleaseKernel(own);
+    if (status != CL_INVALID_OPERATION)
+        set_twin(stand_in, NULL);
+    return status;
 }
 
 static cl_program create_program(cl_context context, cl_uint count, const char **texts,
