@@ -98,6 +98,12 @@ def test_both_apis_on_one_gpu_get_one_ledger(report):
     assert (found["verdict"], device["api"]) == ("busy", "cuda")
 
 
+def test_the_cost_to_pytorch_is_not_understated():
+    """The benchmark finds 6.8 µs a launch on this loop."""
+    found = report_on(TESTS / "recordings/torch-eager.whyidle")
+    assert found["recording_cost_s"] / launches(found) == pytest.approx(6.8e-6, rel=0.25)
+
+
 def test_imports_are_not_blamed():
     """This run spent 14 s of its 20 importing PyTorch, on a loaded machine."""
     found = report_on(TESTS / "recordings/torch-graphs.whyidle")
