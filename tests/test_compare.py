@@ -107,6 +107,7 @@ def test_ctrl_c_keeps_the_rounds_so_far(bench):
         (["--label", "big", "true", "true"], "NAME=VALUE"),
         (["--save", "vendors/test.icd", "true", "true"], "exists"),
         (["a.whyidle", "b.whyidle"], "cannot read"),
+        (["x" * 300 + ".whyidle", "b.whyidle"], "cannot read"),
     ],
 )
 def test_mistakes(bench, words, message):

@@ -24,6 +24,11 @@ def test_a_sound_machine(bench):
     assert "1 GiB dedicated" in bench.whyidle("doctor").stdout
 
 
+def test_a_conda_prefix_that_cannot_be_looked_into(bench):
+    bench.use("test").env["CONDA_PREFIX"] = "/" + "x" * 300
+    assert doctor(bench)["findings"] == []
+
+
 def test_an_unregistered_driver_and_a_dead_file(bench):
     shutil.copy(bench.builder.driver(), bench.folder / "libnvidia-opencl.so.1")
     (bench.folder / "vendors/test.icd").write_text("libgone.so\n")

@@ -1,6 +1,7 @@
 """Recordings that whyidle did not get to finish, or that `whyidle env` set going."""
 
 import contextlib
+import glob
 import os
 from pathlib import Path
 
@@ -26,7 +27,7 @@ _TRIES = 5
 
 def open_recording(path: Path) -> Recording:
     """A saved file, a spool folder, or the name under which a killed whyidle meant to save."""
-    if path.is_dir() and (any(path.glob("*.journal")) or (path / "run.json").exists()):
+    if glob.glob("*.journal", root_dir=path) or os.path.lexists(path / "run.json"):  # noqa: PTH207
         return recover(path)
     if not os.path.lexists(path) and has_recorder():
         left = _left_behind()

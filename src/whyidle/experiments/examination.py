@@ -43,7 +43,7 @@ def _recorded(path: str) -> LoaderReach:
 def _loader_paths() -> list[str]:
     paths = libraries.on_search_path("libOpenCL.so.1", os.environ)
     if prefix := os.environ.get("CONDA_PREFIX"):
-        paths += map(str, Path(prefix).glob("lib/libOpenCL.so.1"))
+        paths += libraries.on_search_path(f"{prefix}/lib/libOpenCL.so.1", {})
     if (pyopencl := importlib.util.find_spec("pyopencl")) and pyopencl.origin:
         folder = Path(pyopencl.origin).parent
         paths += map(
