@@ -5,6 +5,10 @@ MILLISECOND = 1_000_000
 SECOND = 1_000_000_000
 
 
+def seconds_if_known(nanoseconds: float | None) -> float | None:
+    return None if nanoseconds is None else nanoseconds / SECOND
+
+
 def show_time(nanoseconds: float) -> str:
     for unit, name in ((SECOND, "s"), (MILLISECOND, "ms"), (MICROSECOND, "µs")):
         if nanoseconds >= 0.9995 * unit:

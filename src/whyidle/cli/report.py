@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -85,22 +85,17 @@ def _check_file(flag: str, file: Path, runs: list[Path], force: bool) -> None:
     output_file.check_writable(file, may_exist=force)
 
 
-def _save(path: Path, write: Callable[[BinaryIO], object], force: bool) -> None:
-    if (saved_as := output_file.save(path, write, force)) != path:
-        results.tell(f"saved as {saved_as}")
-
-
 def _write_html(diagnosis: "Diagnosis", path: Path, force: bool) -> None:
     from whyidle.reports.html import run_page
 
     text = run_page.render(diagnosis).encode()
-    _save(path, lambda file: file.write(text), force)
+    results.save_file(path, lambda file: file.write(text), force)
 
 
 def _write_perfetto(diagnosis: "Diagnosis", path: Path, force: bool) -> None:
     from whyidle.reports.perfetto import trace
 
-    _save(path, functools.partial(trace.write, diagnosis.analysis), force)
+    results.save_file(path, functools.partial(trace.write, diagnosis.analysis), force)
 
 
 def _write_parquet(source: Path, diagnosis: "Diagnosis", folder: Path, force: bool) -> None:
@@ -118,7 +113,7 @@ def _write_parquet(source: Path, diagnosis: "Diagnosis", folder: Path, force: bo
     for table, path in files.items():
         data = io.BytesIO()  # polars would hide a full disk in an error of its own
         parquet.table_of(diagnosis, table, run, source).write_parquet(data)
-        _save(path, operator.methodcaller("write", data.getbuffer()), force)
+        results.save_file(path, operator.methodcaller("write", data.getbuffer()), force)
 
 
 def _fleet(runs: list[Path], diagnose: Diagnose) -> "Fleet":

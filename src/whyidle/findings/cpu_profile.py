@@ -21,7 +21,6 @@ INTERPRETER = Frame("python", "bytecode")
 class CpuFunction:
     frame: Frame
     share: float
-    cpu_time: int
 
 
 def top_functions(recording: Recording, start: Ints, end: Ints, most: int = 5) -> list[CpuFunction]:
@@ -38,7 +37,7 @@ def top_functions(recording: Recording, start: Ints, end: Ints, most: int = 5) -
         frame = INTERPRETER if _INTERPRETER.match(PurePosixPath(frame.module).name) else frame
         tally[frame] = tally.get(frame, 0) + int(by_frame[index])
     ranked = sorted(tally.items(), key=lambda item: -item[1])[:most]
-    return [CpuFunction(frame, time / by_frame.sum(), time) for frame, time in ranked]
+    return [CpuFunction(frame, time / by_frame.sum()) for frame, time in ranked]
 
 
 def functions_during(recording: Recording, segments: Segments) -> list[CpuFunction]:

@@ -12,7 +12,7 @@ from whyidle.ledger.causes import Cause
 from whyidle.ledger.segments import Segments
 from whyidle.recording.tables import Ints, Kind
 from whyidle.reports import labels
-from whyidle.units import SECOND
+from whyidle.units import seconds_if_known
 
 _TYPES = {str: pl.String, int: pl.Int64, float: pl.Float64}
 
@@ -26,10 +26,6 @@ def _named(names: Sequence[str], indexes: Ints) -> pl.Series:
     return pl.Series([*(name or None for name in names), None], dtype=pl.String).gather(indexes)
 
 
-def _seconds(nanoseconds: float | None) -> float | None:
-    return None if nanoseconds is None else nanoseconds / SECOND
-
-
 def _runs(diagnosis: Diagnosis) -> pl.DataFrame:
     analysis, manifest = diagnosis.analysis, diagnosis.analysis.manifest
     main, judged = analysis.main, analysis.decisive
@@ -39,7 +35,7 @@ def _runs(diagnosis: Diagnosis) -> pl.DataFrame:
         "rank": (int, manifest.rank),
         "verdict": (str, analysis.verdict.value),
         "exit_code": (int, manifest.exit_code),
-        "wall_s": (float, _seconds(analysis.window.length)),
+        "wall_s": (float, seconds_if_known(analysis.window.length)),
         "kernel_share": (float, judged and judged.share(Cause.KERNEL)),
         "launches": (int, sum(account.launch_count for account in analysis.accounts)),
         "device_name": (str, main and main.device.name),
@@ -53,7 +49,13 @@ def _runs(diagnosis: Diagnosis) -> pl.DataFrame:
 
 def _ledger(diagnosis: Diagnosis) -> pl.DataFrame:
     rows = [
-        (a.index, a.device.name, c.label, _seconds(a.ledger[c]), _seconds(a.errors[c]))
+        (
+            a.index,
+            a.device.name,
+            c.label,
+            seconds_if_known(a.ledger[c]),
+            seconds_if_known(a.errors[c]),
+        )
         for a in diagnosis.analysis.accounts
         for c in Cause
     ]
@@ -62,7 +64,7 @@ def _ledger(diagnosis: Diagnosis) -> pl.DataFrame:
 
 def _kernels(diagnosis: Diagnosis) -> pl.DataFrame:
     rows = [
-        (account.index, kernel.name, kernel.launches, kernel.timed, _seconds(kernel.total))
+        (account.index, kernel.name, kernel.launches, kernel.timed, seconds_if_known(kernel.total))
         for account in diagnosis.analysis.accounts
         for kernel in account.kernel_table
     ]
@@ -71,7 +73,7 @@ def _kernels(diagnosis: Diagnosis) -> pl.DataFrame:
 
 def _findings(diagnosis: Diagnosis) -> pl.DataFrame:
     rows = [
-        (f.rule, f.title, _seconds(f.cost), describe(f.where[0]) if f.where else None)
+        (f.rule, f.title, seconds_if_known(f.cost), describe(f.where[0]) if f.where else None)
         for f in diagnosis.findings
     ]
     return _table(rows, rule=str, title=str, cost_s=float, place=str)

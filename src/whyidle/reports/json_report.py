@@ -16,7 +16,7 @@ from whyidle.recording.manifest import Frame
 from whyidle.reports import coarse_report
 from whyidle.reports.caveats import caveats
 from whyidle.reports.headline import headline
-from whyidle.units import SECOND
+from whyidle.units import seconds_if_known
 
 Json = dict[str, Any]
 
@@ -30,10 +30,10 @@ def render(diagnosis: Diagnosis) -> Json:
         "headline": headline(analysis),
         "command": manifest.command,
         "exit_code": manifest.exit_code,
-        "wall_s": _seconds(analysis.window.length),
+        "wall_s": seconds_if_known(analysis.window.length),
         **_window(analysis.window),
         "exact": manifest.exact,
-        "recording_cost_s": _seconds(analysis.recording_cost),
+        "recording_cost_s": seconds_if_known(analysis.recording_cost),
         "peak_host_bytes": manifest.peak_host_bytes,
         "devices": [_device(analysis, account) for account in analysis.accounts],
         "findings": [finding_json(finding) for finding in diagnosis.findings],
@@ -55,16 +55,12 @@ def render(diagnosis: Diagnosis) -> Json:
     }
 
 
-def _seconds(nanoseconds: float | None) -> float | None:
-    return None if nanoseconds is None else nanoseconds / SECOND
-
-
 def _window(window: Window) -> Json:
-    return {"start_s": _seconds(window.start), "end_s": _seconds(window.end)}
+    return {"start_s": seconds_if_known(window.start), "end_s": seconds_if_known(window.end)}
 
 
 def _by_cause(values: dict[Cause, int]) -> Json:
-    return {cause.label: _seconds(value) for cause, value in values.items()}
+    return {cause.label: seconds_if_known(value) for cause, value in values.items()}
 
 
 def _ledger(account: Account) -> Json:
@@ -91,13 +87,23 @@ def _device(analysis: Analysis, account: Account) -> Json:
         "peak_memory_bytes": account.peak_memory,
         "memory_over_time_bytes": account.memory_over_time,
         "memory_bytes": device.memory_bytes,
-        "event_inflation_s": device.calibration and _seconds(device.calibration.alone_ns),
+        "event_inflation_s": device.calibration and seconds_if_known(device.calibration.alone_ns),
         "kernels": [
-            {"name": k.name, "launches": k.launches, "timed": k.timed, "total_s": _seconds(k.total)}
+            {
+                "name": k.name,
+                "launches": k.launches,
+                "timed": k.timed,
+                "total_s": seconds_if_known(k.total),
+            }
             for k in account.kernel_table
         ],
         "transfers": [
-            {"kind": t.kind.label, "count": t.count, "bytes": t.size, "total_s": _seconds(t.total)}
+            {
+                "kind": t.kind.label,
+                "count": t.count,
+                "bytes": t.size,
+                "total_s": seconds_if_known(t.total),
+            }
             for t in account.transfer_table
         ],
         "gaps": [
@@ -105,7 +111,7 @@ def _device(analysis: Analysis, account: Account) -> Json:
                 "after": gap.after,
                 "before": gap.before,
                 "count": gap.count,
-                "total_s": _seconds(gap.total),
+                "total_s": seconds_if_known(gap.total),
                 "cause": gap.cause.label,
             }
             for gap in recurring_gaps(steady or account)
@@ -125,7 +131,7 @@ def finding_json(finding: Finding) -> Json:
     return {
         "rule": finding.rule,
         "title": finding.title,
-        "cost_s": _seconds(finding.cost),
+        "cost_s": seconds_if_known(finding.cost),
         "evidence": f"{finding.evidence}\n{finding.excerpt}".strip(),
         "fix": f"{finding.fix}\n{finding.command}".strip(),
         "command": finding.command or None,

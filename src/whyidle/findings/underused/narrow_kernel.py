@@ -1,8 +1,8 @@
 """The device looks busy, but its kernels have too few work-items to fill it.
 
 Raised when most of the kernel time, and 30% of the run, goes to launches with fewer work-items than
-the device has lanes, or with fewer work-groups than half its compute units. A compute unit is taken
-to have 128 lanes on NVIDIA, 64 on AMD, 8 on other GPUs and 1 on a CPU.
+the device has lanes, or with work-groups for at most half its compute units. A compute unit is
+taken to have 128 lanes on NVIDIA, 64 on AMD, 8 on other GPUs and 1 on a CPU.
 
 Fix: give each launch more items, as by a larger batch. How much that gains is not known beforehand.
 """
