@@ -1,5 +1,7 @@
 """The command line. Commands import what they need late, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -61,6 +63,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # the last collections would take a seventh of a short run
     try:
         app(prog_name="whyidle")
     except UserError as error:
