@@ -98,6 +98,12 @@ def test_a_reused_program_refuses_and_compiles_as_its_own_would(bench, driver):
     assert apply(bench, REUSE_PROGRAMS, "remedied:build_answers") == plain
 
 
+def test_a_driver_may_compile_a_reused_program_that_has_kernels(bench):
+    """The test driver allows it, as NVIDIA's does."""
+    assert apply(bench, REUSE_PROGRAMS, "remedied:compiles_with_a_kernel") == "0\n"
+    assert bench.driver_truth()["launches"] == 1
+
+
 @pytest.mark.parametrize("driver", ["pocl", GPU])
 def test_a_local_size_is_set_only_where_it_was_open_and_fits(bench, driver):
     remedy = '{ name = "local-size", kernel = "group", size = 32 }'

@@ -267,6 +267,8 @@ static cl_int program_info(struct object *program, QUESTION) {
         ANSWER_TEXT(program->text);
     case CL_PROGRAM_NUM_DEVICES:
         ANSWER(cl_uint, 1);
+    case CL_PROGRAM_KERNEL_NAMES:
+        ANSWER_TEXT("first;second");
     }
     return CL_INVALID_VALUE;
 }
@@ -338,6 +340,7 @@ static void *extension_for(struct object *self, const char *name);
     X(clCreateProgramWithSource, create_program)                                                   \
     X(clRetainProgram, retain_program)                                                             \
     X(clReleaseProgram, succeed)                                                                   \
+    X(clCompileProgram, build)                                                                     \
     X(clBuildProgram, build)                                                                       \
     X(clGetProgramInfo, program_info)                                                              \
     X(clGetProgramBuildInfo, build_info)                                                           \

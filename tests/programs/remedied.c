@@ -332,6 +332,14 @@ static void build_answers(void) {
     printf("%u\n", type);
 }
 
+static void compiles_with_a_kernel(void) {
+    set_up();
+    CHECK(clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL));
+    printf("%d\n", clCompileProgram(program, 0, NULL, "", 0, NULL, NULL, NULL, NULL));
+    launch();
+    CHECK(clFinish(queue));
+}
+
 static void builds_twice(void) {
     set_up();
     for (int i = 0; i < 2; i++)
@@ -343,4 +351,4 @@ MAIN(SCENARIO(failed_read), SCENARIO(wait_after_the_queue_went), SCENARIO(refuse
      SCENARIO(map_and_wait_elsewhere), SCENARIO(allocates_twice), SCENARIO(build_answers),
      SCENARIO(builds_twice), SCENARIO(callbacks), SCENARIO(unasked_read), SCENARIO(in_flight),
      SCENARIO(not_to_be_reused), SCENARIO(growing), SCENARIO(builds), SCENARIO(local_sizes),
-     SCENARIO(devices), SCENARIO(reads))
+     SCENARIO(devices), SCENARIO(reads), SCENARIO(compiles_with_a_kernel))
