@@ -1,5 +1,6 @@
 """The recorder, the drivers under it and a stress program, all built with each sanitizer."""
 
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -174,6 +175,23 @@ def test_pythons_frames(sanitized):
     assert recorded_launches(spool) == made
     functions = {frame.function for frame in recover(spool).manifest.frames}
     assert functions > {"deep", "generator", "coroutine", "__del__", "<lambda>", "é" * 510}
+
+
+def test_no_call_goes_straight_through_an_atomic_pointer():
+    """GCC 12 reads it with a plain load: a race that the sanitizer sees only now and then."""
+    sources = {path: path.read_text() for path in NATIVE.glob("*/*.[ch]")}
+    declared = {
+        path: set(re.findall(r"_Atomic\(.*?\) (\w+)(?:\[.*\])?[;,]", text))
+        for path, text in sources.items()
+    }
+    assert "next_dlsym" in declared[NATIVE / "hook/linker.c"]
+    called = [
+        f"{path.name}: {name}"
+        for path, names in declared.items()
+        for name in names
+        if re.search(rf"\b{name}(\[.*\])?\(", sources[path])
+    ]
+    assert called == []
 
 
 @pytest.mark.parametrize("mode", ["sampled", "exact", "remedies"])

@@ -23,6 +23,7 @@
 /* A program that opens libraries in a loop must not fill the journal. */
 #define MOST_NOTES 4096
 
+/* GCC 12 makes a plain load of one that is called directly. */
 static _Atomic(__typeof__(&dlsym)) next_dlsym;
 static _Atomic(__typeof__(&dlopen)) next_dlopen;
 static _Atomic(__typeof__(&dlerror)) next_dlerror;
@@ -42,18 +43,18 @@ __attribute__((noinline)) static void find_next(void) {
 void *linker_find(void *library, const char *name) {
     if (!next_dlsym)
         find_next();
-    void *address = next_dlsym(library, name);
+    void *address = atomic_load(&next_dlsym)(library, name);
     if (!address)
-        next_dlerror();
+        atomic_load(&next_dlerror)();
     return address;
 }
 
 void *linker_open(const char *path, int flags) {
     if (!next_dlsym)
         find_next();
-    void *library = next_dlopen(path, RTLD_LAZY | flags);
+    void *library = atomic_load(&next_dlopen)(path, RTLD_LAZY | flags);
     if (!library)
-        next_dlerror();
+        atomic_load(&next_dlerror)();
     return library;
 }
 
@@ -81,7 +82,7 @@ EXPORT void *dlsym(void *library, const char *name) {
         if (replacement)
             return replacement;
     }
-    return next_dlsym(library, name);
+    return atomic_load(&next_dlsym)(library, name);
 }
 
 __attribute__((noinline)) static void note_opening(const char *path, const void *caller) {
@@ -107,13 +108,13 @@ EXPORT void *dlopen(const char *path, int flags) {
         find_next();
     if (path && !(flags & RTLD_NOLOAD))
         note_opening(path, CALLER);
-    return next_dlopen(path, flags);
+    return atomic_load(&next_dlopen)(path, flags);
 }
 
 EXPORT char *dlerror(void) {
     if (!next_dlsym)
         find_next();
-    char *message = next_dlerror();
+    char *message = atomic_load(&next_dlerror)();
     if (message && opened_since_noted && notes++ < MOST_NOTES)
         journal_note("dlerror", "message", message);
     return message;

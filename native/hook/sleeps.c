@@ -9,9 +9,10 @@
 #include "remedies/shorten_sleep.h"
 
 #define RECORD_SLEEP(function, asked, ...)                                                         \
-    static _Atomic(__typeof__(&function)) next;                                                    \
+    static _Atomic(__typeof__(&function)) found;                                                   \
+    __typeof__(&function) next = found;                                                            \
     if (!next)                                                                                     \
-        next = linker_find(RTLD_NEXT, #function);                                                  \
+        found = next = linker_find(RTLD_NEXT, #function);                                          \
     if (!this_thread.known || this_thread.depth)                                                   \
         return next(__VA_ARGS__);                                                                  \
     struct call call;                                                                              \
