@@ -61,6 +61,6 @@ def compare(
 
 def _is_recording(word: str) -> bool:
     with contextlib.suppress(OSError, ValueError):
-        if os.access(word, os.F_OK) and Path(word).is_file() and not os.access(word, os.X_OK):
+        if Path(word).is_file() and not os.access(word, os.X_OK):
             return True
     return word.endswith(".whyidle") and " " not in word

@@ -140,6 +140,12 @@ class Scene:
         drained = (before.deadline <= after.entered) | after.blocking
         return np.asarray(self.overhead & drained[self.idle.gap])
 
+    @property
+    def host_is_away(self) -> Mask:
+        """Idle segments in which the host works or waits, and not just to issue a command."""
+        on_host = self.caused_by(Cause.HOST_COMPUTE) | self.caused_by(Cause.HOST_WAIT)
+        return on_host & ~self.overhead
+
     @cached_property
     def is_small_read(self) -> Mask:
         """By command."""
@@ -150,7 +156,7 @@ class Scene:
     @property
     def command_rows(self) -> Ints:
         """Of the commands that ran in the window, in order of enqueue."""
-        rows = self.commands.row[self.account.started & self.commands.is_work]
+        rows = self.commands.row[self.account.ran]
         rows.sort(kind="stable")  # which merges the queues' sorted runs
         return rows
 

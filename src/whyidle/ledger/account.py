@@ -83,14 +83,19 @@ class Account:
 
         return by_block(len(c), bool, in_window)
 
+    @property
+    def ran(self) -> Mask:
+        """As `started`, without the markers."""
+        return self.started & self.schedule.commands.is_work
+
     @cached_property
     def tally(self) -> Tally:
-        return Tally(self.schedule, self.started & self.schedule.commands.is_work)
+        return Tally(self.schedule, self.ran)
 
     @property
     def commands(self) -> Ints:
         """Those that ran in the window, as indexes into the schedule. Too many to keep."""
-        return positions_of(self.started & self.schedule.commands.is_work)
+        return positions_of(self.ran)
 
     @property
     def launches(self) -> Ints:
@@ -98,8 +103,7 @@ class Account:
 
     @cached_property
     def transfers(self) -> Ints:
-        c = self.schedule.commands
-        return positions_of(self.started & c.is_work & ~c.is_kernel)
+        return positions_of(self.ran & ~self.schedule.commands.is_kernel)
 
     @cached_property
     def waits(self) -> Ints:

@@ -66,7 +66,7 @@ class Analysis:
         check_room(f"{calls:,} calls", calls * BYTES_A_CALL + timings * BYTES_A_TIMING)
         self.schedule = Schedule(Commands(recording))
         c, host = self.schedule.commands, Host(self.schedule)
-        used = set(c.sorts.device[c.sorts.kind != Kind.MARKER].tolist())
+        used = c.sorts.working_devices
         for index, device in enumerate(self.manifest.devices):
             has_totals = device.folded and (device.folded.kernels or device.folded.transfers)
             used |= {index} if device.unrecorded_launches or has_totals else set()

@@ -38,3 +38,8 @@ class Sorts:
 
     def __len__(self) -> int:
         return len(self.kind)
+
+    @property
+    def working_devices(self) -> set[int]:
+        """Those that got more than markers."""
+        return set(self.device[self.kind != Kind.MARKER].tolist())

@@ -94,7 +94,7 @@ class Piece:
         )
         host = Host(schedule)
         stretch.ledgers[IDLE] = _labelled(Timeline(schedule, host, -1, window).totals(window))
-        for index in np.unique(c.device[c.is_work]).tolist():
+        for index in sorted(c.sorts.working_devices):
             account = Account(schedule, Timeline(schedule, host, index, window), index, window)
             stretch.ledgers[account.device.key] = _labelled(account.ledger)
             stretch.totals[account.device.key] = _totals(account)

@@ -157,7 +157,7 @@ class Calls:
     def last_end(self) -> int:
         return max(int(self.end_of(block).max(initial=0)) for block in blocks_of(len(self)))
 
-    def end_of(self, rows: Ints | slice) -> Ints:
+    def end_of(self, rows: Ints | slice | int) -> Ints:
         return np.asarray(self.start[rows] + self.duration[rows])
 
     def of_kind(self, *kinds: Kind) -> Mask:

@@ -66,7 +66,7 @@ def _flushes_at_gaps(scene: Scene) -> Candidates:
     for gap in recurring_gaps(scene.account, most=2):
         if gap.before in scene.manifest.kernels:
             yield _alone(remedies.Flush("after", kernel=gap.before))
-    queues = scene.commands.queue[scene.account.started & scene.commands.is_work]
+    queues = scene.commands.queue[scene.account.ran]
     if len(queues) and queues[0] != queues[-1]:  # they are sorted
         yield _alone(remedies.FlushBeforeWaits())
 

@@ -16,7 +16,6 @@ from whyidle.findings.finding import Finding
 from whyidle.findings.places import heaviest_places, users_frame
 from whyidle.findings.python_lines import of_sampled_threads, sites_during
 from whyidle.findings.scene import Scene
-from whyidle.ledger.causes import Cause
 from whyidle.units import show_time
 
 _LOADER = re.compile(
@@ -29,8 +28,7 @@ _GENERAL = ("host-bound", "host-sleep", "io-bound", "lock-wait")
 def find(scene: Scene) -> Iterator[Finding]:
     if scene.recording.tables["python_samples"].is_empty():
         return
-    on_host = scene.caused_by(Cause.HOST_COMPUTE) | scene.caused_by(Cause.HOST_WAIT)
-    away = of_sampled_threads(scene.recording, scene.idle.where(on_host & ~scene.overhead))
+    away = of_sampled_threads(scene.recording, scene.idle.where(scene.host_is_away))
     manifest = scene.manifest
     counts = np.bincount(sites_during(scene.recording, away))
     loading, callers, in_workers = np.zeros_like(counts), {}, False

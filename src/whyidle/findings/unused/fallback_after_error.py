@@ -16,7 +16,7 @@ from whyidle.findings.finding import Finding
 from whyidle.findings.places import places_of
 from whyidle.findings.situation import Situation
 from whyidle.recording.blocks import positions_of
-from whyidle.recording.tables import Calls, Ints, Kind
+from whyidle.recording.tables import Ints, Kind
 from whyidle.units import show_bytes, show_time
 
 _DEVICE_NOT_FOUND = -1  # the answer to a question, not a fault
@@ -39,10 +39,11 @@ def find(situation: Situation) -> Iterator[Finding]:
         function, error = manifest.functions[calls.function[row]], error_name(int(calls.error[row]))
         on = f" on {manifest.devices[device].name}" if device >= 0 else ""
         size = f" for {show_bytes(calls.amount[row])}" if calls.kind[row] == Kind.ALLOCATE else ""
+        remaining = manifest.wall - int(calls.end_of(row))
         yield Finding(
             f"{function} failed, and the device got no more work",
             f"It returned {error}{size}{on}. "
-            f"No kernel ran there in the remaining {show_time(manifest.wall - _end(calls, row))}.",
+            f"No kernel ran there in the remaining {show_time(remaining)}.",
             _fix(situation, row, device),
             where=places_of(recording, np.array([row])),
             excerpt=_errors_first(manifest.builds[calls.subject[row]].log) if build else "",
@@ -51,16 +52,12 @@ def find(situation: Situation) -> Iterator[Finding]:
         return
 
 
-def _end(calls: Calls, row: int) -> int:
-    return int(calls.start[row] + calls.duration[row])
-
-
 def _was_fatal(situation: Situation, row: int, device: int, launches: Ints) -> bool:
     calls, manifest = situation.analysis.recording.calls, situation.manifest
     if len(launches) and launches[-1] > row and device in (-1, calls.device[launches[-1]]):
         return False  # the usual case, settled quickly
     on_device = launches[(calls.device[launches] == device) | (device < 0)]
-    if len(on_device) and (on_device[-1] > row or _end(calls, row) > 0.8 * manifest.wall):
+    if len(on_device) and (on_device[-1] > row or calls.end_of(row) > 0.8 * manifest.wall):
         return False
     if len(launches) and launches[-1] > row:  # they went elsewhere: a fault if that is a CPU
         elsewhere = manifest.devices[calls.device[launches[-1]]]

@@ -158,7 +158,7 @@ def _queue_lanes(analysis: Analysis, account: Account) -> Iterator[Lane]:
     shown = (
         c.is_work & (c.device == account.index) & (window.overlap(schedule.start, schedule.end) > 0)
     )
-    shown[account.commands] |= window.holds(schedule.end[account.commands])  # of no length
+    shown |= account.ran & window.holds(schedule.end)  # of no length
     every = np.flatnonzero(shown)
     for queues, positions in _busiest(c.queue[every], _MOST_QUEUES):
         own = every[positions]

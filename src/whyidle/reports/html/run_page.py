@@ -117,7 +117,7 @@ def _device(analysis: Analysis, account: Account) -> _Device:
         "estimated": schedule.estimated,
         "not timed": schedule.unknown,
     }
-    commands = {name: int(mask[account.commands].sum()) for name, mask in timings.items()}
+    commands = {name: int((mask & account.ran).sum()) for name, mask in timings.items()}
     folded = (*account.folded.kernels.values(), *account.folded.transfers.values())
     commands["folded into totals"] = sum(total.count for total in folded)
     terminal.render_tables(tables, account, _MOST_ROWS)

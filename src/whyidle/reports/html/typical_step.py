@@ -55,7 +55,7 @@ def _once_a_step(account: Account) -> Ints:
     """The rarest regular command that, with others as rare and the gaps beside them, is a real
     part of the work."""
     schedule = account.schedule
-    commands = account.commands[~schedule.unknown[account.commands]]
+    commands = np.flatnonzero(account.ran & ~schedule.unknown)
     if len(commands) <= _FEWEST_STEPS:
         return commands
     commands = commands[np.argsort(schedule.start[commands], kind="stable")]

@@ -35,9 +35,7 @@ BLAMED: dict[str, Callable[[Scene], Mask]] = {
     "missing-graph": lambda s: s.overhead & ~s.after_wait,
     "repeated-build": lambda s: s.caused_by(Cause.COMPILE),
     "small-readback": lambda s: s.after_wait if s.after_wait.any() else s.overhead,
-    "starved-loader": lambda s: (
-        (s.caused_by(Cause.HOST_COMPUTE) | s.caused_by(Cause.HOST_WAIT)) & ~s.overhead
-    ),
+    "starved-loader": lambda s: s.host_is_away,
     "sync-every-step": lambda s: s.after_wait,
 }
 _ABOUT_KERNELS = ("narrow-kernel", "poor-local-size")
