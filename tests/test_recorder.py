@@ -87,6 +87,23 @@ def test_peak_host_memory(bench):
     assert 300 << 20 < report["peak_host_bytes"] < 350 << 20
 
 
+@pytest.mark.parametrize(("megabytes", "least", "most"), [(100, 100, 150), (0, 0, 0)])
+def test_the_systems_peak_counts_only_if_it_is_the_programs(bench, megabytes, least, most):
+    """Linux hands a peak down: from what started whyidle, and from whyidle to the program."""
+    program = f"b'x' * ({megabytes} << 20)"
+    whyidle = f"""if True:
+        import sys
+        from whyidle.capture.linux.child import Child, Signals
+        with Signals() as signals:
+            child = Child([sys.executable, "-c", {program!r}], {{}}, signals)
+            while not (ending := child.ending()):
+                signals.wait(1)
+        print(ending.peak_resident_bytes >> 20)"""
+    notebook = "import os, sys; b'x' * (200 << 20); os.execv(sys.argv[1], sys.argv[1:])"
+    result = bench.plain(sys.executable, "-c", notebook, sys.executable, "-c", whyidle)
+    assert least <= int(result.stdout) <= most
+
+
 def test_loader_that_owns_the_dispatch_table(bench):
     script = """
 import pyopencl as cl

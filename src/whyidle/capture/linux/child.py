@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 assert sys.platform == "linux"
@@ -65,7 +66,7 @@ class Child:
         if not pid:
             return None
         # A child's peak starts from its parent's.
-        is_own_peak = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        is_own_peak = usage.ru_maxrss > _our_peak_kilobytes()
         return Ending(
             time.monotonic_ns(),
             shell_exit_code(os.waitstatus_to_exitcode(status)),
@@ -82,6 +83,14 @@ class Child:
     def finish_output(self) -> None:
         if self._relay:
             self._relay.finish()
+
+
+def _our_peak_kilobytes() -> int:
+    """`getrusage` is the last resort: it also counts the peak of whatever started us."""
+    try:
+        return int(Path("/proc/self/status").read_bytes().split(b"\nVmHWM:")[1].split()[0])
+    except (OSError, IndexError):
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
