@@ -136,13 +136,14 @@ def test_every_command_on_a_real_driver(sanitized):
     assert recorded_launches(spool) == 3
 
 
-def test_cuda(sanitized):
+@pytest.mark.parametrize("scenario", ["crowd", "stalled_launch"])
+def test_cuda(sanitized, scenario):
     folder = simulator(sanitized.builder)
     program = sanitized.builder.compile(
         "cuda/stress", "-isystem", HEADERS, TESTS / "cuda/stress.c", folder / "libcuda.so.1"
     )
     found = {"LD_LIBRARY_PATH": str(folder), "WHYIDLE_CUPTI": str(folder / "libcupti.so.13")}
-    spool, made = record(sanitized, [program, "crowd"], found)
+    spool, made = record(sanitized, [program, scenario], found)
     report = report_on(spool)
     assert launches(report) == made
     assert report["devices"][0]["launches_exact"]
@@ -199,7 +200,7 @@ def test_memory_does_not_grow_with_calls_objects_or_threads(bench, mode):
     """By its size: a leak checker would miss what is mapped, and what is still in a list."""
     spool = bench.use("test", spins=0).folder
     environment = recording_environment("sh", spool, exact=False, base=bench.env) | MODES[mode]
-    result = bench.plain("stress:rounds", 14, env=environment | {"MALLOC_ARENA_MAX": "1"})
+    result = bench.plain("stress:rounds", 40, env=environment | {"MALLOC_ARENA_MAX": "1"})
     assert result.returncode == 0, result.stderr
     sizes = np.loadtxt(result.stdout.splitlines()[:-1])
     # Caches fill now and then, but a leak grows over every stretch.

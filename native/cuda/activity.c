@@ -17,6 +17,7 @@
 static struct issued expected[REMEMBERED];
 static _Atomic uint32_t correlations[REMEMBERED];
 static _Atomic uint64_t expected_count;
+static _Atomic uint32_t counted[1 << 14];
 /* CUPTI reports on whichever thread it likes, so these records have a writer of their own. */
 static struct thread scribe;
 static pthread_mutex_t scribe_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -28,6 +29,14 @@ struct seen {
     int sort;
     const struct kernel_activity *kernel;
 };
+
+void activity_note_counted(uint32_t correlation) {
+    POKE(counted[correlation % COUNT(counted)], correlation);
+}
+
+static bool was_counted(uint32_t correlation) {
+    return correlation && PEEK(counted[correlation % COUNT(counted)]) == correlation;
+}
 
 APART struct issued *activity_expect(const struct call *call, uint32_t correlation,
                                      struct stream *stream, bool is_graph) {
@@ -121,6 +130,8 @@ static void settle(const struct seen *seen) {
     struct issued *issued =
         seen->correlation ? find_issued(seen->correlation, &is_forgotten) : NULL;
     if (!issued) {
+        if (was_counted(seen->correlation))
+            return;
         if (seen->kernel && (is_forgotten ? seen->is_node : windows_have_gaps()))
             note_miscount();
         if (!is_forgotten && seen->start)

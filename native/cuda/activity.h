@@ -17,6 +17,9 @@ struct issued {
     uint64_t began; /* on the device */
 };
 
+/* For a call that is itself the command. A window may open during it, and CUPTI may then report
+ * on it before it returns and is expected. */
+void activity_note_counted(uint32_t correlation);
 /* The place is reused 65,536 traced commands later. */
 struct issued *activity_expect(const struct call *call, uint32_t correlation, struct stream *stream,
                                bool is_graph);

@@ -62,10 +62,12 @@ void command_enter(struct cuda_call *open, const struct callback *data) {
     record->handle = (uintptr_t)(role == RECORD_EVENT ? pointer_at(data, 0) : open->stream);
     if (role > LAST_WORK)
         return;
-    if (role == GRAPH)
+    if (role == GRAPH) {
         windows_keep_open();
-    else
+    } else {
+        activity_note_counted(data->correlation);
         open->pace = role < GRAPH ? name_launch(open, data, NULL) : size_transfer(open, data);
+    }
     open->switches = windows_switches();
     record->flags |= windows_decide(open->pace, record->start);
     expect_if_traced(open, data);

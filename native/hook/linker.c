@@ -45,7 +45,7 @@ void *linker_find(void *library, const char *name) {
         find_next();
     void *address = atomic_load(&next_dlsym)(library, name);
     if (!address)
-        atomic_load(&next_dlerror)();
+        atomic_load (&next_dlerror)();
     return address;
 }
 
@@ -54,7 +54,7 @@ void *linker_open(const char *path, int flags) {
         find_next();
     void *library = atomic_load(&next_dlopen)(path, RTLD_LAZY | flags);
     if (!library)
-        atomic_load(&next_dlerror)();
+        atomic_load (&next_dlerror)();
     return library;
 }
 

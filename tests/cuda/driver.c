@@ -78,9 +78,13 @@ static CUresult launch(CUfunction kernel, unsigned grid, unsigned block, CUstrea
                        void **arguments) {
     if (block > 1024)
         return CUDA_ERROR_INVALID_VALUE;
-    spin_until(now() + CALL_TIME);
+    /* As if its thread lost the core, before the command is issued and again after. */
+    uint64_t length = *(uint64_t *)arguments[0],
+             stall = strcmp((char *)kernel, "stalls") ? 0 : length;
+    spin_until(now() + CALL_TIME + stall);
     run(real(stream), (struct command){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, (char *)kernel, grid,
-                                       block, .duration = *(uint64_t *)arguments[0] + 1000});
+                                       block, .duration = length - stall + 1000});
+    spin_until(stall ? now() + stall : 0);
     return CUDA_SUCCESS;
 }
 

@@ -85,17 +85,37 @@ static void launch_at_exit(void) {
     printf("%ld\n", ++launches);
 }
 
-static void crowd(void) {
+static void load(const char *even, const char *odd) {
     CUmodule module;
     atexit(launch_at_exit);
     CHECK(cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context));
     CHECK(cuModuleLoadData(&module, ""));
-    CHECK(cuModuleGetFunction(&kernels[0], module, "even"));
-    CHECK(cuModuleGetFunction(&kernels[1], module, "odd"));
+    CHECK(cuModuleGetFunction(&kernels[0], module, even));
+    CHECK(cuModuleGetFunction(&kernels[1], module, odd));
+}
+
+static void crowd(void) {
+    load("even", "odd");
     nvtxRangePushA("everything"); /* NVTX's own start is not safe among threads */
     on_every_thread(flood);
     on_every_thread(replay_graphs);
     nvtxRangePop();
 }
 
-MAIN(SCENARIO(crowd))
+static void *open_a_window(void *unused) {
+    usleep(50000);
+    return replay_graphs(unused);
+}
+
+/* It begins untraced, is traced, and is reported before it returns. */
+static void stalled_launch(void) {
+    pthread_t other;
+    load("even", "stalls");
+    for (; launches < 12000; launches++)
+        enqueue(NULL, launches == 0, 0);
+    CHECK(pthread_create(&other, NULL, open_a_window, NULL));
+    enqueue(NULL, 1, 200000000), launches++;
+    pthread_join(other, NULL);
+}
+
+MAIN(SCENARIO(crowd), SCENARIO(stalled_launch))
