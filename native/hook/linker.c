@@ -23,7 +23,6 @@
 /* A program that opens libraries in a loop must not fill the journal. */
 #define MOST_NOTES 4096
 
-/* GCC 12 makes a plain load of one that is called directly. */
 static _Atomic(__typeof__(&dlsym)) next_dlsym;
 static _Atomic(__typeof__(&dlopen)) next_dlopen;
 static _Atomic(__typeof__(&dlerror)) next_dlerror;
@@ -40,21 +39,20 @@ __attribute__((noinline)) static void find_next(void) {
     next_dlsym = found(RTLD_NEXT, "dlsym");
 }
 
+/* The load is spelled out, since GCC 12 makes a plain one of an atomic that is called directly. */
+#define NEXT(name) (next_dlsym ? (void)0 : find_next(), atomic_load(&next_##name))
+
 void *linker_find(void *library, const char *name) {
-    if (!next_dlsym)
-        find_next();
-    void *address = atomic_load(&next_dlsym)(library, name);
+    void *address = NEXT(dlsym)(library, name);
     if (!address)
-        atomic_load (&next_dlerror)();
+        NEXT(dlerror)();
     return address;
 }
 
 void *linker_open(const char *path, int flags) {
-    if (!next_dlsym)
-        find_next();
-    void *library = atomic_load(&next_dlopen)(path, RTLD_LAZY | flags);
+    void *library = NEXT(dlopen)(path, RTLD_LAZY | flags);
     if (!library)
-        atomic_load (&next_dlerror)();
+        NEXT(dlerror)();
     return library;
 }
 
@@ -74,15 +72,13 @@ __attribute__((noinline)) static void *intercept(void *library, const char *name
 }
 
 EXPORT void *dlsym(void *library, const char *name) {
-    if (!next_dlsym)
-        find_next();
     /* Allocators and sanitizers use these two handles before they can serve us. */
     if (library != RTLD_NEXT && library != RTLD_DEFAULT) {
         void *replacement = intercept(library, name);
         if (replacement)
             return replacement;
     }
-    return atomic_load(&next_dlsym)(library, name);
+    return NEXT(dlsym)(library, name);
 }
 
 __attribute__((noinline)) static void note_opening(const char *path, const void *caller) {
@@ -104,17 +100,13 @@ __attribute__((noinline)) static void note_opening(const char *path, const void 
 }
 
 EXPORT void *dlopen(const char *path, int flags) {
-    if (!next_dlsym)
-        find_next();
     if (path && !(flags & RTLD_NOLOAD))
         note_opening(path, CALLER);
-    return atomic_load(&next_dlopen)(path, flags);
+    return NEXT(dlopen)(path, flags);
 }
 
 EXPORT char *dlerror(void) {
-    if (!next_dlsym)
-        find_next();
-    char *message = atomic_load(&next_dlerror)();
+    char *message = NEXT(dlerror)();
     if (message && opened_since_noted && notes++ < MOST_NOTES)
         journal_note("dlerror", "message", message);
     return message;
