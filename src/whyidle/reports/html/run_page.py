@@ -111,13 +111,13 @@ def _device(analysis: Analysis, account: Account) -> _Device:
         )
         for cause in _shown_causes(account)
     ]
-    schedule, tables = account.schedule, Transcript()
+    schedule, ran, tables = account.schedule, account.ran, Transcript()
     timings = {
         "measured": schedule.commands.timed,
         "estimated": schedule.estimated,
         "not timed": schedule.unknown,
     }
-    commands = {name: int((mask & account.ran).sum()) for name, mask in timings.items()}
+    commands = {name: int((mask & ran).sum()) for name, mask in timings.items()}
     folded = (*account.folded.kernels.values(), *account.folded.transfers.values())
     commands["folded into totals"] = sum(total.count for total in folded)
     terminal.render_tables(tables, account, _MOST_ROWS)
