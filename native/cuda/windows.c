@@ -15,6 +15,8 @@
 /* In commands. A fair window is long enough to hold a whole step of most loops. */
 #define FAIR_WINDOW 1024
 #define CHOSEN_WINDOW 16
+/* A program too quick to be timed throughout pays for its many calls too, so it gets fewer. */
+#define PRICE_OF_REOPENING (2 * FAIR_WINDOW * PRICE)
 
 enum state { CLOSED, FAIR, CHOSEN, FOR_GOOD, STOPPED };
 
@@ -58,6 +60,8 @@ RARE static void change_to(enum state next) {
     }
     if (account == FAIR || account == CHOSEN)
         pay(account, start, ONE_PART_IN * (int64_t)(now() - start));
+    if (next == FAIR)
+        pay(FAIR, start, PRICE_OF_REOPENING);
     has_gaps |= next == CLOSED;
     commands_left = next == FAIR ? FAIR_WINDOW : CHOSEN_WINDOW;
     state = next;
@@ -76,7 +80,7 @@ int windows_start(void) {
 }
 
 static enum state choose(enum state last, bool is_wanted, uint64_t time) {
-    if (credit(FAIR, time) >= (last == FAIR ? 0 : FAIR_WINDOW * PRICE))
+    if (credit(FAIR, time) >= (last == FAIR ? 0 : PRICE_OF_REOPENING + FAIR_WINDOW * PRICE))
         return FAIR;
     if (last != CLOSED && PEEK(commands_left) > 0)
         return last;
