@@ -23,7 +23,7 @@ _LONGEST_WAIT = 20 * MILLISECOND
 
 class Watcher(Protocol):
     def look(self, pid: int, elapsed: int) -> int:
-        """Takes one sample, and says how many nanoseconds to wait before the next."""
+        """Takes one sample, and says how many nanoseconds the next may wait."""
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Supervisor:
     ) -> None:
         self.job, self.signals, self.keep_output = job, signals, keep_output
         self.outcome = Outcome()
-        self._due = dict.fromkeys(watchers, 0)
+        self._due = dict.fromkeys(watchers, (0, 0))  # at the earliest and at the latest
         self._load: Child | None = None
         self._load_lines = Lines(lambda *_: None, keep=True) if keep_output else None
 
@@ -142,11 +142,14 @@ class Supervisor:
         return job.duration is not None and since_ready >= job.duration * SECOND
 
     def _look(self) -> int:
-        for watcher, due in self._due.items():
-            if (elapsed := self._elapsed()) >= due:
-                self._due[watcher] = watcher.look(self.outcome.pid, elapsed) + self._elapsed()
+        """Each waking costs the program a little, so watchers share them where they can."""
+        for watcher, (earliest, _) in self._due.items():
+            if (elapsed := self._elapsed()) >= earliest:
+                wait = watcher.look(self.outcome.pid, elapsed)
+                latest = self._elapsed() + wait
+                self._due[watcher] = latest - wait // 4, latest
         elapsed = self._elapsed()
-        return min([_LONGEST_WAIT, *(due - elapsed for due in self._due.values())])
+        return min([_LONGEST_WAIT, *(latest - elapsed for _, latest in self._due.values())])
 
 
 def _stop(child: Child) -> None:

@@ -63,11 +63,10 @@ class ThreadStates:
             except (OSError, ValueError):
                 os.close(self._threads.pop(thread))
                 self._last_states.pop(thread, None)
-        # Longer runs need fewer samples a second. The jitter avoids aliasing with a loop.
-        period = min(max(MILLISECOND, elapsed // 10_000), 50 * MILLISECOND)
-        period = max(period, MILLISECOND * len(self._threads) // 4)
+        period = max(_period_after(elapsed), MILLISECOND * len(self._threads) // 4)
         if self._unchanged > _CALM_SAMPLES:  # until something changes
             period *= 4
+        # The jitter avoids aliasing with a loop.
         return int(period * random.uniform(0.5, 1.5)) if self._threads else 4 * MILLISECOND
 
     def _open_new_threads(self) -> None:
@@ -84,6 +83,13 @@ class ThreadStates:
     def close(self) -> None:
         for descriptor in (self._announcements, *self._threads.values()):
             os.close(descriptor)
+
+
+def _period_after(elapsed: int) -> int:
+    """Longer runs need fewer samples a second. Waking every millisecond, even on another core, can
+    cost a program whose threads hand work to each other 5% in a virtual machine."""
+    early = min(elapsed // 2000, 5 * MILLISECOND)
+    return min(max(MILLISECOND, early, elapsed // 10_000), 50 * MILLISECOND)
 
 
 def _state(pid: int, text: bytes) -> int:
