@@ -47,11 +47,20 @@ def clblast() -> dict[str, str]:
 
 
 def pyopencl(files: list[str]) -> dict[str, str]:
-    # In a worker, so that a crash ends one test only.
-    flags = ["-v", "-n", "1", "--max-worker-restart", "99", "--timeout", "120", "--tb", "no"]
+    # In workers, so that a crash ends one test only.
+    flags = ["-v", "-nauto", "--max-worker-restart", "99", "--timeout", "120", "--tb", "no"]
     text, _ = output_of(sys.executable, "-m", "pytest", *flags, *files, seconds=7200)
     found = re.findall(r"^\[gw\d+\] \[ *\d+%\] (\w+) (.*)$", text, re.MULTILINE)
     return {re.sub(r"0x\w+", "", name).strip(): outcome.lower() for outcome, name in found}
+
+
+def differences_from(plain: dict[str, str], arm: str, command: list[str]) -> int:
+    outcomes = json.loads(subprocess.check_output(command))
+    differing = [name for name in plain | outcomes if plain.get(name) != outcomes.get(name)]
+    print(f"{arm}: {len(differing)} of {len(plain)} differ", flush=True)
+    for name in differing:
+        print(f"  {name}: {plain.get(name)} plainly, and {outcomes.get(name)}", flush=True)
+    return len(differing)
 
 
 def main() -> None:
@@ -69,20 +78,12 @@ def main() -> None:
         (fix := Path(folder, "fix.toml")).write_text(FIX)
         whyidle = [sys.executable, "-m", "whyidle"]
         arms = {
-            "plain": once,
             "recorded": [*whyidle, "run", "-o", f"{folder}/run.whyidle", "--", *once],
             "remedies": [*whyidle, "apply", str(fix), "--", *once],
         }
-        results = {arm: json.loads(subprocess.check_output(words)) for arm, words in arms.items()}
-    plain = results.pop("plain")
-    print(f"plain: {dict(Counter(plain.values()))}")
-    differences = 0
-    for arm, outcomes in results.items():
-        differing = [name for name in plain | outcomes if plain.get(name) != outcomes.get(name)]
-        print(f"{arm}: {len(differing)} of {len(plain)} differ")
-        for name in differing:
-            print(f"  {name}: {plain.get(name)} plainly, and {outcomes.get(name)}")
-        differences += len(differing)
+        plain = json.loads(subprocess.check_output(once))
+        print(f"plain: {dict(Counter(plain.values()))}", flush=True)
+        differences = sum(differences_from(plain, arm, words) for arm, words in arms.items())
     sys.exit(bool(differences or not plain))
 
 
