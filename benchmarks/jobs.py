@@ -2,6 +2,7 @@
 the time of one. It keeps its files in the working folder."""
 
 import atexit
+import ctypes
 import os
 import re
 import select
@@ -139,6 +140,12 @@ def pytorch() -> Job:
     if "--with-profiler" in sys.argv:
         steps(1)
         torch.profiler.profile().start()
+    if "--trace-once" in sys.argv:
+        steps(1)
+        attached = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"])
+        attached.start_tracing()
+        steps(1)
+        attached.stop_tracing()
     return timed(steps)
 
 

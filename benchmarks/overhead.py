@@ -2,8 +2,11 @@
 
 A group has one process for each arm. They take short turns on the same cores, in a shuffled order,
 so that they meet the same noise. A group gives one sample of each ratio, and the result is the
-geometric mean over groups with its 95% interval. The recorder's budget for sampling goes on growing
-between its turns, so it samples more here than it would in a run of its own.
+geometric mean over groups with its 95% interval.
+
+The recorder saves up for sampling between its turns. An OpenCL job spends most of that in a turn's
+first, untimed steps. CUDA's windows outlast a turn, so PyTorch's arms run at once instead, and swap
+cores. They leave the GPU nearly idle.
 """
 
 import argparse
@@ -17,7 +20,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,19 +34,10 @@ HERE = Path(__file__).resolve().parent
 RECORD = [sys.executable, "-m", "whyidle", "run", "-o", "{name}.whyidle"]
 WITH_VARIABLES = 'eval "$("$0" -m whyidle env --folder {name})" && exec "$@"'
 UNATTENDED = ["sh", "-c", WITH_VARIABLES, sys.executable]
-ATTACH_ONLY = """
-#include <dlfcn.h>
-static void ignore(void) {}
-int InitializeInjection(void) {
-    void *handle;
-    int (*subscribe)(void **, void *, void *) = dlsym(dlopen(CUPTI, RTLD_NOW), "cuptiSubscribe");
-    if (subscribe(&handle, ignore, 0))
-        __builtin_trap();
-    return 1;
-}
-"""
 PAIRS = [
     ("whyidle", "CUPTI attached"),
+    ("whyidle", "CUPTI has traced"),
+    ("CUPTI has traced", "CUPTI attached"),
     ("whyidle", "recorder alone"),
     ("torch.profiler", "whyidle"),
     ("peer -d", "whyidle --exact"),
@@ -58,6 +52,7 @@ class Job:
     warm_up: int  # steps that spend the recorder's savings
     turn: tuple[int, int]  # steps that warm the caches, and steps that are timed
     cores: int = 1  # for its main thread and those that it starts; with 0 it is not pinned
+    all_at_once: bool = False
 
     def command(self, folder: Path) -> list[str]:
         if self.name != "empty":
@@ -69,10 +64,10 @@ class Job:
 
 JOBS = [
     Job("openmm", 300, (20, 100)),
-    Job("llama", 50, (1, 4), cores=4),
+    Job("llama", 50, (1, 4), cores=6),  # four threads that spin, and room to spare
     Job("hashcat", 100, (20, 150), cores=0),
     Job("empty", 3000, (500, 3000)),
-    Job("pytorch", 200, (4, 16)),
+    Job("pytorch", 200, (4, 100), all_at_once=True),
 ]
 
 
@@ -82,9 +77,12 @@ def arms_of(job: Job, folder: Path, peer: str | None) -> tuple[Arms, Arms]:
     cheap = {"plain": plain, "whyidle": [*RECORD, "--", *plain]}
     costly = {"plain": plain, "whyidle --exact": [*RECORD, "--exact", "--", *plain]}
     if job.name == "pytorch":
-        compiler = ["gcc", "-shared", "-fPIC", f'-DCUPTI="{installed_cuptis()[0]}"', "-xc", "-"]
-        subprocess.run([*compiler, "-o", folder / "attach"], input=ATTACH_ONLY.encode(), check=True)
+        flags = ["-std=gnu11", "-shared", "-fPIC", f'-DCUPTI="{installed_cuptis()[0]}"']
+        subprocess.run(
+            ["gcc", *flags, HERE / "cupti_attach.c", "-o", folder / "attach"], check=True
+        )
         cheap["CUPTI attached"] = ["env", f"CUDA_INJECTION64_PATH={folder}/attach", *plain]
+        cheap["CUPTI has traced"] = [*cheap["CUPTI attached"], "--trace-once"]
         costly["whyidle"] = cheap["whyidle"]
         costly["torch.profiler"] = [*plain, "--with-profiler"]
     elif peer:
@@ -98,34 +96,52 @@ def start(command: list[str], folder: Path, stack: contextlib.ExitStack) -> Work
     return stack.enter_context(contextlib.closing(Worker(words, folder)))
 
 
-def take_turns(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, float]:
+def ask_all(workers: Collection[Worker], *counts: int) -> list[float]:
+    for worker in workers:
+        worker.ask(*counts)
+    return [worker.answer() for worker in workers]
+
+
+def round_in_turn(job: Job, group: dict[str, Worker]) -> dict[str, float]:
+    times = {}
+    for arm in random.sample(list(group), len(group)):
+        group[arm].ask(*job.turn)
+        times[arm] = group[arm].answer()
+    return times
+
+
+def round_at_once(job: Job, group: dict[str, Worker]) -> dict[str, float]:
+    cores, each = list(os.sched_getaffinity(0)), job.cores + 2
+    if len(cores) < each * len(group):
+        raise SystemExit(f"{job.name} needs {each * len(group)} cores")
+    random.shuffle(cores)
+    for worker in group.values():
+        worker.pin([cores.pop() for _ in range(each - 1)], tracers_core=cores.pop())
+    return dict(zip(group, ask_all(group.values(), *job.turn), strict=True))
+
+
+def measure(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, float]:
     cores = sorted(os.sched_getaffinity(0))
-    if 0 < job.cores < len(cores) - 1:
+    if 0 < job.cores < len(cores) - 1 and not job.all_at_once:
         chosen = random.sample(cores, job.cores + 1)
         for worker in group.values():
             worker.pin(chosen)
-    for worker in group.values():
-        worker.ask(job.warm_up)
-        worker.answer()
-    times, end = defaultdict(list), time.monotonic() + seconds
+    for workers in [group.values()] if job.all_at_once else [[each] for each in group.values()]:
+        ask_all(workers, job.warm_up)
+    rounds, end = [], time.monotonic() + seconds
     while time.monotonic() < end:
-        for arm in random.sample(list(group), len(group)):
-            group[arm].ask(*job.turn)
-            times[arm].append(group[arm].answer())
-    return {arm: statistics.geometric_mean(times[arm]) for arm in group}
+        rounds.append((round_at_once if job.all_at_once else round_in_turn)(job, group))
+    return {arm: statistics.geometric_mean(each[arm] for each in rounds) for arm in group}
 
 
 def compare(job: Job, arms: Arms, folder: Path, count: int, seconds: float) -> None:
     with contextlib.ExitStack() as stack:
         groups = [{arm: start(arms[arm], folder, stack) for arm in arms} for _ in range(count)]
         workers = [worker for group in groups for worker in group.values()]
-        for worker in workers:  # side by side, since PyTorch takes seconds to start
-            worker.ask(1, 1)
-        for worker in workers:
-            worker.answer()
+        ask_all(workers, 1, 1)  # since PyTorch takes seconds to start
         samples, sizes = [], []
         for group in groups:
-            samples.append(take_turns(job, group, seconds))
+            samples.append(measure(job, group, seconds))
             sizes.append({arm: worker.resident_bytes() for arm, worker in group.items()})
             print("   ", *(f"{step * 1e6:.2f}" for step in samples[-1].values()), file=sys.stderr)
     print(f"  plain: {statistics.median(each['plain'] for each in samples) * 1e6:.2f} µs a step")

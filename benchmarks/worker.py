@@ -2,6 +2,7 @@
 arm's tracer cannot slow another arm."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -39,21 +40,25 @@ class Worker:
         _signal(self._stopped, signal.SIGSTOP)
         return float(last)
 
+    @functools.cached_property
     def _job(self) -> psutil.Process:
         """The last process in the family that reads our pipe, or the program that it runs."""
         pipe = Path(f"/proc/{self._process.pid}/fd/0").readlink()
         *_, job = (p for p in self._family() if Path(f"/proc/{p.pid}/fd/0").readlink() == pipe)
         return next(iter(job.children()), job)
 
-    def pin(self, cores: list[int]) -> None:
+    def pin(self, cores: list[int], tracers_core: int | None = None) -> None:
         """The job's main thread gets all but the last core, and its other threads that one."""
-        job = self._job()
-        for thread in job.threads():
+        job = self._job
+        places = {thread.id: cores[-1:] for thread in job.threads()} | {job.pid: cores[:-1]}
+        if tracers_core is not None and job.pid != self._process.pid:
+            places |= {thread.id: [tracers_core] for thread in self._process.threads()}
+        for thread, allowed in places.items():
             with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(thread.id, cores[:-1] if thread.id == job.pid else cores[-1:])
+                os.sched_setaffinity(thread, allowed)
 
     def resident_bytes(self) -> int:
-        return self._job().memory_info().rss
+        return self._job.memory_info().rss
 
     def finish(self) -> None:
         self._resume()

@@ -1,0 +1,32 @@
+/* Attaches the CUPTI at the path CUPTI and enables nothing: the floor for any tracer built on it. */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#define CALL(name, ...)                                                                            \
+    if (((int (*)())dlsym(dlopen(CUPTI, RTLD_NOW), #name))(__VA_ARGS__))                           \
+    abort()
+
+enum { KERNELS = 10 };
+
+static void ignore(void) {}
+
+static void lend(void **buffer, size_t *size, size_t *most_records) {
+    *buffer = malloc(*size = 256 << 10);
+    *most_records = 0;
+}
+
+int InitializeInjection(void) {
+    void *subscriber;
+    CALL(cuptiSubscribe, &subscriber, ignore, NULL);
+    return 1;
+}
+
+void start_tracing(void) {
+    CALL(cuptiActivityRegisterCallbacks, lend, ignore);
+    CALL(cuptiActivityEnable, KERNELS);
+}
+
+void stop_tracing(void) {
+    CALL(cuptiActivityDisable, KERNELS);
+    CALL(cuptiActivityFlushAll, 0);
+}
