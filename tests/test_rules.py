@@ -6,10 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import made_up
 import pytest
 from support import TESTS, rules
 
+from whyidle.findings.diagnosis import Diagnosis
 from whyidle.findings.error_names import error_name
+from whyidle.ledger.analysis import Analysis
+from whyidle.reports import terminal
+from whyidle.reports.page import Page
 
 FLAWS = [
     ("host_sleep", "host-sleep", r"sleeps of 1[5-7]\b", {}),
@@ -145,3 +150,17 @@ def test_a_habit_that_costs_little_is_named_and_not_blamed(bench):
     assert "launches are round trips" in minor["transfer-bound"]
     assert "too cheap to blame" in run.stderr
     assert bench.run("flaws:healthy").report()["minor_findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("kernel", "pause", "is_shown"), [(500_000, 80_000, True), (2_000_000, 300_000, False)]
+)
+def test_a_busy_runs_first_screen_names_only_a_dear_habit(capsys, kernel, pause, is_shown):
+    diagnosis = Diagnosis(Analysis(made_up.loop(kernel, pause, steps=2000)))
+    page = Page(sys.stdout)
+    terminal.render(diagnosis, page, saved_as=None, brief=True)
+    page.show()
+    screen = capsys.readouterr().out
+    assert screen.startswith("GPU busy")
+    assert [finding.rule for finding in diagnosis.minor_findings] == ["sync-every-step"]
+    assert ("[sync-every-step]" in screen) == is_shown

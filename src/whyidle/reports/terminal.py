@@ -24,7 +24,7 @@ from whyidle.text import short_name, shortened
 from whyidle.tuning.proposals import propose
 from whyidle.units import show_bytes, show_count, show_time, show_time_if_known
 
-_SMALLEST_SHARE = 0.005
+_SMALLEST_SHARE, _NOTABLE_SHARE = 0.005, 0.1
 _BRIEF_ROWS, _BRIEF_FINDINGS = 3, 3
 
 
@@ -47,7 +47,9 @@ def render(diagnosis: Diagnosis, page: Page, saved_as: Path | None, brief: bool)
         page.paragraph(
             "The run is healthy. A monitor that shows this GPU idle misses compute work."
         )
-    if not brief or analysis.verdict != Verdict.BUSY:
+    if brief and analysis.verdict == Verdict.BUSY:
+        _minor_findings(page, _dearest_habit(diagnosis), brief=False)
+    else:
         _minor_findings(page, diagnosis.minor_findings, brief)
     if (analysis.manifest.marks or not brief) and diagnosis.phases:
         render_phases(page, diagnosis)
@@ -148,6 +150,12 @@ def render_finding(page: Page, finding: Finding, bullet: str) -> None:
     page.paragraph(f"Fix: {finding.fix}", indent)
     if finding.command:
         page.line(f"{indent}  {finding.command}")
+
+
+def _dearest_habit(diagnosis: Diagnosis) -> list[Finding]:
+    """A busy device excuses it, but it belongs on the first screen if it costs this much."""
+    least = _NOTABLE_SHARE * diagnosis.scene.window.length if diagnosis.scene else 0
+    return [each for each in diagnosis.minor_findings[:1] if (each.cost or 0) >= least]
 
 
 def _minor_findings(page: Page, findings: list[Finding], brief: bool) -> None:
