@@ -98,10 +98,12 @@ def test_both_apis_on_one_gpu_get_one_ledger(report):
     assert (found["verdict"], device["api"]) == ("busy", "cuda")
 
 
-def test_the_cost_to_pytorch_is_not_understated():
-    """The benchmark finds 6.8 µs a launch on this loop."""
+def test_the_cost_to_pytorch_is_the_benchmarks():
+    """On this loop it finds 2.6 µs a launch with few of them timed, and 5.5 µs with all."""
     found = report_on(TESTS / "recordings/torch-eager.whyidle")
-    assert found["recording_cost_s"] / launches(found) == pytest.approx(6.8e-6, rel=0.25)
+    timed = sum(kernel["timed"] for kernel in found["devices"][0]["kernels"])
+    expected = 5.5e-6 * timed + 2.6e-6 * (launches(found) - timed)
+    assert found["recording_cost_s"] == pytest.approx(expected, rel=0.2)
 
 
 def test_imports_are_not_blamed():

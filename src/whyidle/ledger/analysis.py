@@ -27,8 +27,9 @@ BUSY_SHARE = 0.8
 # What the recorder costs where it cannot measure that itself. See docs/performance.md.
 _COST_OF_CALL = 200
 _COST_OF_EVENT = 7 * MICROSECOND
-_COST_UNDER_CUPTI, _COST_OF_TRACING = 600, 700
-_COST_UNDER_CUPTI_IN_PYTHON = 6 * MICROSECOND  # as in eager PyTorch
+# Of any command, and what timing it adds. Between Python's launches, CUPTI leaves the caches.
+_COSTS_UNDER_CUPTI = 600, 700
+_COSTS_UNDER_CUPTI_IN_PYTHON = 2400, 2900  # as in eager PyTorch
 _COST_OF_STACK = 10 * MICROSECOND
 
 
@@ -152,14 +153,15 @@ class Analysis:
         traced = np.append(self.recording.column("queues", "traced"), False)[calls.queue[timed]]
         wall, until = self.manifest.wall, self.manifest.folded_until
         is_python = not self.recording.tables["python_samples"].is_empty()
+        per_command, per_timing = _COSTS_UNDER_CUPTI_IN_PYTHON if is_python else _COSTS_UNDER_CUPTI
         return (
             wall
             * int(
                 np.count_nonzero(~calls.nested) * _COST_OF_CALL
                 + np.append(per_event, 0)[calls.device[timed[~traced]]].sum()
                 + np.count_nonzero(c.traced & c.is_work & ~gathered(calls.nested, c.row))
-                * (_COST_UNDER_CUPTI_IN_PYTHON if is_python else _COST_UNDER_CUPTI)
-                + (traced & ~calls.nested[timed]).sum() * _COST_OF_TRACING
+                * per_command
+                + (traced & ~calls.nested[timed]).sum() * per_timing
                 + np.count_nonzero((calls.site >= 0) & ~calls.nested) * _COST_OF_STACK
                 + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
             )
