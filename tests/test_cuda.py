@@ -371,3 +371,10 @@ def test_collectives_are_not_called_healthy(tmp_path, name, found):
     recording = made_up.loop(pause=0, kernels=[name])
     shown = made_up.report(made_up.saved(recording, tmp_path / "run.whyidle")).stdout
     assert ("[collective-wait]" in shown, "healthy" in shown) == (found, not found)
+
+
+def test_a_flood_gets_a_window_about_every_two_seconds(bench):
+    run = bench.run(use_cuda(bench, "test"), "floods", 0, 5)
+    timed = run.recording.tables["timings"]["call"].sort()
+    windows = 1 + (timed.diff() > 1000).sum()
+    assert windows in (2, 3)
