@@ -1,4 +1,5 @@
-/* Attaches the CUPTI at the path CUPTI and enables nothing: the floor for any tracer built on it. */
+/* Attaches the CUPTI at the path CUPTI and enables nothing: the floor for any tracer built on it.
+ */
 #include <dlfcn.h>
 #include <stdlib.h>
 

@@ -64,7 +64,7 @@ class Job:
 
 JOBS = [
     Job("openmm", 300, (20, 100)),
-    Job("llama", 50, (1, 4), cores=6),  # four threads that spin, and room to spare
+    Job("llama", 50, (1, 4), cores=4),
     Job("hashcat", 100, (20, 150), cores=0),
     Job("empty", 3000, (500, 3000)),
     Job("pytorch", 200, (4, 100), all_at_once=True),
