@@ -1,5 +1,4 @@
-/* Attaches the CUPTI at the path CUPTI and enables nothing: the floor for any tracer built on it.
- */
+/* Attaches the library at the path CUPTI, and traces only while the program asks it to. */
 #include <dlfcn.h>
 #include <stdlib.h>
 

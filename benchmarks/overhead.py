@@ -20,7 +20,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +44,7 @@ PAIRS = [
     ("peer timeline", "whyidle --exact"),
 ]
 Arms = dict[str, list[str]]
+Times = dict[str, float]  # of a step, by arm
 
 
 @dataclass
@@ -102,35 +103,35 @@ def ask_all(workers: Collection[Worker], *counts: int) -> list[float]:
     return [worker.answer() for worker in workers]
 
 
-def round_in_turn(job: Job, group: dict[str, Worker]) -> dict[str, float]:
-    times = {}
-    for arm in random.sample(list(group), len(group)):
-        group[arm].ask(*job.turn)
-        times[arm] = group[arm].answer()
-    return times
-
-
-def round_at_once(job: Job, group: dict[str, Worker]) -> dict[str, float]:
-    cores, each = list(os.sched_getaffinity(0)), job.cores + 2
-    if len(cores) < each * len(group):
-        raise SystemExit(f"{job.name} needs {each * len(group)} cores")
-    random.shuffle(cores)
-    for worker in group.values():
-        worker.pin([cores.pop() for _ in range(each - 1)], tracers_core=cores.pop())
-    return dict(zip(group, ask_all(group.values(), *job.turn), strict=True))
-
-
-def measure(job: Job, group: dict[str, Worker], seconds: float) -> dict[str, float]:
+def rounds_in_turn(job: Job, group: dict[str, Worker], seconds: float) -> Iterator[Times]:
     cores = sorted(os.sched_getaffinity(0))
-    if 0 < job.cores < len(cores) - 1 and not job.all_at_once:
+    if 0 < job.cores < len(cores) - 1:
         chosen = random.sample(cores, job.cores + 1)
         for worker in group.values():
             worker.pin(chosen)
-    for workers in [group.values()] if job.all_at_once else [[each] for each in group.values()]:
-        ask_all(workers, job.warm_up)
-    rounds, end = [], time.monotonic() + seconds
+    for worker in group.values():
+        ask_all([worker], job.warm_up)
+    end = time.monotonic() + seconds
     while time.monotonic() < end:
-        rounds.append((round_at_once if job.all_at_once else round_in_turn)(job, group))
+        order = random.sample(list(group), len(group))
+        yield {arm: ask_all([group[arm]], *job.turn)[0] for arm in order}
+
+
+def rounds_at_once(job: Job, group: dict[str, Worker], seconds: float) -> Iterator[Times]:
+    cores, each = sorted(os.sched_getaffinity(0)), job.cores + 2
+    if len(cores) < each * len(group):
+        raise SystemExit(f"{job.name} needs {each * len(group)} cores")
+    ask_all(group.values(), job.warm_up)
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        free = random.sample(cores, len(cores))
+        for worker in group.values():
+            worker.pin([free.pop() for _ in range(each - 1)], tracers_core=free.pop())
+        yield dict(zip(group, ask_all(group.values(), *job.turn), strict=True))
+
+
+def measure(job: Job, group: dict[str, Worker], seconds: float) -> Times:
+    rounds = list((rounds_at_once if job.all_at_once else rounds_in_turn)(job, group, seconds))
     return {arm: statistics.geometric_mean(each[arm] for each in rounds) for arm in group}
 
 
