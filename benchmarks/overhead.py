@@ -43,6 +43,7 @@ PAIRS = [
     ("peer -d", "whyidle --exact"),
     ("peer timeline", "whyidle --exact"),
 ]
+MOST_WORKERS = 32  # alive at once. Each of llama.cpp's holds over 1 GB of the GPU
 Arms = dict[str, list[str]]
 Times = dict[str, float]  # of a step, by arm
 
@@ -135,16 +136,27 @@ def measure(job: Job, group: dict[str, Worker], seconds: float) -> Times:
     return {arm: statistics.geometric_mean(each[arm] for each in rounds) for arm in group}
 
 
+def sample(
+    job: Job, arms: Arms, folder: Path, count: int, seconds: float
+) -> Iterator[tuple[Times, dict[str, int]]]:
+    """Each group's times, and its arms' resident bytes."""
+    at_once = max(MOST_WORKERS // len(arms), 1)
+    for left in range(count, 0, -at_once):
+        with contextlib.ExitStack() as stack:
+            groups = [
+                {arm: start(arms[arm], folder, stack) for arm in arms}
+                for _ in range(min(left, at_once))
+            ]
+            workers = [worker for group in groups for worker in group.values()]
+            ask_all(workers, 1, 1)  # together, since PyTorch takes seconds to start
+            for group in groups:
+                times = measure(job, group, seconds)
+                print("   ", *(f"{step * 1e6:.2f}" for step in times.values()), file=sys.stderr)
+                yield times, {arm: worker.resident_bytes() for arm, worker in group.items()}
+
+
 def compare(job: Job, arms: Arms, folder: Path, count: int, seconds: float) -> None:
-    with contextlib.ExitStack() as stack:
-        groups = [{arm: start(arms[arm], folder, stack) for arm in arms} for _ in range(count)]
-        workers = [worker for group in groups for worker in group.values()]
-        ask_all(workers, 1, 1)  # since PyTorch takes seconds to start
-        samples, sizes = [], []
-        for group in groups:
-            samples.append(measure(job, group, seconds))
-            sizes.append({arm: worker.resident_bytes() for arm, worker in group.items()})
-            print("   ", *(f"{step * 1e6:.2f}" for step in samples[-1].values()), file=sys.stderr)
+    samples, sizes = zip(*sample(job, arms, folder, count, seconds), strict=True)
     print(f"  plain: {statistics.median(each['plain'] for each in samples) * 1e6:.2f} µs a step")
     for arm, base in [(arm, "plain") for arm in arms if arm != "plain"] + PAIRS:
         if arm in arms and base in arms:
@@ -165,8 +177,10 @@ def bytes_a_launch(job: Job, folder: Path, recorded: list[str]) -> float:
 
 
 def interval(ratios: list[float]) -> str:
+    if len(ratios) == 1:
+        return f"{ratios[0]:.3f}× (one sample)"
     logs = [math.log(ratio) for ratio in ratios]
-    half = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs) if len(logs) > 1 else math.inf
+    half = stats.t.ppf(0.975, len(logs) - 1) * stats.sem(logs)
     low, ratio, high = (math.exp(statistics.mean(logs) + side * half) for side in (-1, 0, 1))
     return f"{ratio:.3f}× ({low:.3f} to {high:.3f}; {len(logs)} samples)"
 
