@@ -1,5 +1,6 @@
 """The recorder sees every command, however the program is built."""
 
+import math
 import sys
 import zipfile
 
@@ -55,6 +56,11 @@ def test_launch_counts(bench, driver, scenario, kernels):
 @pytest.mark.parametrize("driver", ["pocl", "oclgrind", GPU])
 def test_launch_from_a_callback(bench, driver):
     assert launches(bench.use(driver).run("surface:launches_from_callback").report()) == 2
+
+
+def test_calls_are_timed_in_steps_of_32_ns(bench):
+    calls = bench.run("surface:counts", 500).recording.tables["calls"].filter(kind="kernel")
+    assert math.gcd(*calls["duration"], *calls["start"].diff().drop_nulls()) == 32
 
 
 def test_fork_and_exec(bench):

@@ -6,6 +6,9 @@
 #include "clock.h"
 #include "support.h"
 
+/* Nanoseconds. A reading is no surer than this, and finer ones make a recording a fifth larger. */
+#define QUICK_CLOCK_STEP 32
+
 struct quick_clock {
     uint64_t ticks, time; /* at the last tie */
     uint64_t rate;        /* nanoseconds a tick, times 2^32 */
@@ -26,7 +29,7 @@ INLINE uint64_t read_ticks(void) {
 
 INLINE uint64_t quick_now(struct quick_clock *clock) {
     uint64_t passed = clock->good_for ? read_ticks() - clock->ticks : 0;
-    if (passed < clock->good_for)
-        return clock->time + (passed * clock->rate >> 32);
-    return quick_clock_tie(clock);
+    uint64_t time = passed < clock->good_for ? clock->time + (passed * clock->rate >> 32)
+                                             : quick_clock_tie(clock);
+    return time - time % QUICK_CLOCK_STEP;
 }
