@@ -85,6 +85,7 @@ def test_the_report_and_exit_status_survive_a_failed_save(bench):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
+    bench.env["PYTHONDONTWRITEBYTECODE"] = "1"  # or Python caches the first 2000 bytes of a module
     result = bench.whyidle("run", "-o", "r.whyidle", "--", "sh", "-c", "exit 5", preexec_fn=limit)
     assert result.returncode == 5
     assert "GPU not" in result.stderr
@@ -232,6 +233,12 @@ def test_a_closed_stderr_leaves_the_exit_status_alone(bench):
 def test_ruined_records_leave_the_exit_status_alone(bench):
     ruin = """echo '{"type": "libraries"}' > "$WHYIDLE_SPOOL/1-1.journal"; exit 6"""
     one_line(bench.whyidle("run", "--", "sh", "-c", ruin), "could not be read", code=6)
+
+
+def test_a_broken_install_leaves_the_exit_status_alone(bench):
+    (bench.folder / "polars.py").write_text("raise ImportError('polars is broken')")
+    bench.env["PYTHONPATH"] = str(bench.folder)
+    one_line(bench.whyidle("run", "--", "sh", "-c", "exit 6"), "polars is broken", code=6)
 
 
 def test_a_report_that_would_not_fit_in_memory_is_refused(monkeypatch):

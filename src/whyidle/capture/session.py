@@ -97,10 +97,10 @@ def record_under(
         run.notes = _loose_ends(job, outcome, keeper)
         logbook.look(outcome.pid, outcome.wall)
 
-        # Only now: polars and numpy would delay the program's start, and set variables.
-        from whyidle.capture.assembly import assemble
-
         try:
+            # Only now: polars and numpy would delay the program's start, and set variables.
+            from whyidle.capture.assembly import assemble
+
             recording = assemble(spool, run, logbook.unsaved, onlooker.seen())
         except Exception as error:  # the records lay in the program's memory, and may be anything
             message = f"the program ran, but its records could not be read ({error!r})"
