@@ -18,5 +18,5 @@ PLANTS = {
     "same-batch": "input 1 of the model",
     "skips-updates": "times, not",
     "smaller-batch": "has the shape [31, 64], not [32, 64]",
-    "stale-gradients": "the distance moved",
+    "stale-gradients": "it skips the clearing of the gradients",
 }

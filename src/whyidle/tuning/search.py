@@ -225,10 +225,10 @@ class Search:
         winners: dict[str, Candidate] = {}
         faster = [each for each in self.candidates if each.status == "faster"]
         for each in sorted(faster, key=lambda candidate: -candidate.gain):
-            has_time = self._is_frugal or self.trial_runner.runs_left > self._final_runs + 6
-            has_time = has_time or not winners
-            if each.family not in winners and has_time and self._passes_check(each):
-                winners[each.family] = self._smallest_as_fast(each)
+            has_time = not winners or self.trial_runner.runs_left > self._final_runs + 6
+            is_due = self._is_frugal or (has_time and each.family not in winners)
+            if is_due and self._passes_check(each):  # a frugal race has every output at hand
+                winners.setdefault(each.family, self._smallest_as_fast(each))
         return list(winners.values())
 
     def _smallest_as_fast(self, fastest: Candidate) -> Candidate:

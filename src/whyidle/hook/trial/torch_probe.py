@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
 from collections import defaultdict
 from typing import Any
 
@@ -32,12 +33,21 @@ def patch(torch: Any, steps: Steps) -> None:
     steps.add(probe, "PyTorch")
 
 
+def _weights(optimizer: Any) -> list[Any]:
+    return [each for group in optimizer.param_groups for each in group["params"]]
+
+
+def _gradients(optimizer: Any) -> list[Any]:
+    return [each.grad for each in _weights(optimizer) if each.grad is not None]
+
+
 class _Probe:
     def __init__(self, torch: Any, steps: Steps) -> None:
         self._torch, self._steps = torch, steps
         self._home = os.path.dirname(torch.__file__) + os.sep
         self._late: defaultdict[str, list[Any]] = defaultdict(list)
         self._marks: list[Any] = []
+        self._optimizers: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @functools.cached_property
     def _has_gpu(self) -> bool:
@@ -102,9 +112,18 @@ class _Probe:
                 self._keep(f"the loss at {site}", loss)
             elif self._steps.checks_late and loss.numel() == 1:
                 self._keep_late(f"the loss at {site}", loss.detach().reshape(()).clone())
+        if self._steps.is_checking:
+            with journal.standing_back("the check of the gradients"), self._steps.paused():
+                self._note_cleared(site)
         with self._steps.paused():  # checkpointing calls modules and backward again
             original(tensors, *args, **kwargs)
         self._steps.event("backward", site)
+
+    def _note_cleared(self, site: str) -> None:
+        """Under clipping or Adam, a gradient that was kept turns an update and leaves its size."""
+        for optimizer in self._optimizers:
+            if not any(each.any() for each in self._dense(_gradients(optimizer))):
+                values.keep(f"the clearing of the gradients before {site}", ())
 
     def after_update(self, optimizer: Any, *_: Any) -> None:
         if not self._is_watched():
@@ -116,8 +135,8 @@ class _Probe:
         steps.event("optimizer", site)
 
     def _keep_weights(self, site: str, optimizer: Any) -> None:
-        weights = [each for group in optimizer.param_groups for each in group["params"]]
-        gradients = [each.grad for each in weights if each.grad is not None]
+        self._optimizers.add(optimizer)
+        weights, gradients = _weights(optimizer), _gradients(optimizer)
         values.keep(f"the gradients at {site}", [sum(each.numel() for each in gradients)])
         self._keep_norm(f"the norm of the weights at {site}", weights)
         self._keep_distance(f"the weights at {site}", weights)
