@@ -171,6 +171,40 @@ def graph() -> Job:
     return on_cuda(lambda: (captured.replay(), stream.synchronize()))
 
 
+def decode() -> Job:
+    """A step replays one token of a 12-layer Llama as a graph, and reads the token."""
+    import torch
+    from torch.nn import functional
+
+    width, hidden, heads, past = 2048, 5632, 16, 512
+
+    def random(*shape: int) -> torch.Tensor:
+        return torch.randn(*shape, device="cuda", dtype=torch.half) / shape[-1] ** 0.5
+
+    def norm(x: torch.Tensor) -> torch.Tensor:
+        return x * (x.float().square().mean(-1, keepdim=True) + 1e-5).rsqrt().half()
+
+    shapes = (3 * width, width), (width, width), (2 * hidden, width), (width, hidden)
+    layers = [[random(*shape) for shape in shapes] for _ in range(12)]
+    caches = random(12, 2, 1, heads, past, width // heads)
+    words, token = random(32000, width), torch.ones(1, dtype=torch.long, device="cuda")
+
+    def forward() -> None:
+        x = words[token]
+        for (mixing, out, up, down), cache in zip(layers, caches, strict=True):
+            parts = (norm(x) @ mixing.T).view(3, 1, heads, 1, -1)
+            cache[..., -1:, :] = parts[1:]
+            x = x + functional.scaled_dot_product_attention(parts[0], *cache).view(1, -1) @ out.T
+            gate, value = (norm(x) @ up.T).chunk(2, -1)
+            x = x + (functional.silu(gate) * value) @ down.T
+        token.copy_((norm(x) @ words.T).argmax(-1))
+
+    forward()
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        forward()
+    return on_cuda(lambda: (captured.replay(), token.item()))
+
+
 def generate() -> Job:
     """A step is eight tokens from transformers, at batch 1, of a random Llama of 12 layers."""
     import torch
@@ -202,7 +236,7 @@ def resnet() -> Job:
 
 
 if __name__ == "__main__":
-    jobs = openmm, llama, hashcat, pytorch, graph, generate, resnet
+    jobs = openmm, llama, hashcat, pytorch, graph, decode, generate, resnet
     chosen = {job.__name__: job for job in jobs}[sys.argv[1]]()
     for line in sys.stdin:
         print(chosen(int(line)), flush=True)

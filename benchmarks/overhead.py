@@ -7,7 +7,7 @@ geometric mean over groups with its 95% interval.
 The recorder saves up for sampling between its turns. An OpenCL job spends most of that in a turn's
 first, untimed steps. CUDA's windows outlast a short turn, so the arms of `pytorch`, which leave the
 GPU nearly idle, run at once instead and swap cores. The other CUDA jobs would slow each other, so
-they take long turns, in which the savings make the cost read a little high.
+they take turns. Windows come by the clock, so those get more than their share, and read high.
 """
 
 import argparse
@@ -46,6 +46,7 @@ PAIRS = [
     ("whyidle", "recorder alone"),
     ("whyidle", "other whyidle"),
     ("torch.profiler", "whyidle"),
+    ("nsys", "whyidle"),
     ("peer -d", "whyidle --exact"),
     ("peer timeline", "whyidle --exact"),
 ]
@@ -77,9 +78,10 @@ JOBS = [
     Job("hashcat", 100, (20, 150), cores=0),
     Job("empty", 3000, (500, 3000)),
     Job("pytorch", 200, (4, 100), all_at_once=True, is_cuda=True),
-    Job("graph", 600, (200, 1000), is_cuda=True),
-    Job("generate", 10, (4, 8), is_cuda=True),
-    Job("resnet", 30, (10, 30), is_cuda=True),
+    Job("graph", 600, (20, 200), is_cuda=True),
+    Job("decode", 200, (10, 100), is_cuda=True),
+    Job("generate", 5, (1, 2), is_cuda=True),
+    Job("resnet", 20, (2, 8), is_cuda=True),
 ]
 
 
@@ -98,6 +100,7 @@ def arms_of(job: Job, folder: Path, peer: str | None, has_floors: bool) -> tuple
     if job.is_cuda:
         costly["whyidle"] = cheap["whyidle"]
         costly["torch.profiler"] = [*plain, "--with-profiler"]
+        costly |= {"nsys": [peer, "profile", "-t", "cuda", "-o", "{name}", *plain]} if peer else {}
     elif peer:
         costly["peer -d"] = [peer, "-d", *plain]
         costly["peer timeline"] = [peer, "-cdt", "-ccl", "--dump-dir", "{name}", *plain]
@@ -209,7 +212,9 @@ def main() -> None:
     names = [job.name for job in JOBS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", choices=names)
-    parser.add_argument("--peer", help="the path of the Intercept Layer's cliloader")
+    parser.add_argument(
+        "--peer", help="the path of the Intercept Layer's cliloader, or for CUDA of nsys"
+    )
     parser.add_argument("--groups", type=int, default=10)
     parser.add_argument("--costly-groups", type=int, default=4, help="with --exact and the peers")
     parser.add_argument("--seconds", type=float, default=5, help="for each group")

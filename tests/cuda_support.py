@@ -1,6 +1,7 @@
 """Builds the CUDA test program, and the simulated driver and CUPTI that it can run on."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -40,14 +41,22 @@ def simulator(builder):
     return folder
 
 
-def use_cuda(bench, driver="test", program="streamer", **settings):
+def compile_cuda(builder, source, is_linked=True):
+    """Unless it is linked to the driver, it looks that up as CUDA's runtime does."""
+    flags = ["-isystem", HEADERS, source, "-ldl", "-pthread"]
+    linked = builder.compile(source.stem, *flags, simulator(builder) / "libcuda.so.1")
+    if is_linked:
+        return linked
+    names = re.findall(r"U (cu\w+)", subprocess.check_output(["nm", "-u", linked], text=True))
+    functions = "-DFUNCTIONS=" + " ".join(f"X({name})" for name in names)
+    return builder.compile(f"{source.stem}-unlinked", functions, TESTS / "cuda/runtime.c", *flags)
+
+
+def use_cuda(bench, driver="test", program="streamer", is_linked=True, **settings):
     """Returns the program. Settings are the simulator's: see cuda/simulator.h."""
     folder = simulator(bench.builder)
     if driver == "test":
         bench.env["LD_LIBRARY_PATH"] = str(folder)
         bench.env["WHYIDLE_CUPTI"] = str(folder / "libcupti.so.13")
     bench.env |= {f"TEST_{name.upper()}": str(value) for name, value in settings.items()}
-    source = TESTS / f"programs/{program}.c"
-    return bench.builder.compile(
-        program, "-isystem", HEADERS, source, folder / "libcuda.so.1", "-ldl", "-pthread"
-    )
+    return compile_cuda(bench.builder, TESTS / f"programs/{program}.c", is_linked)

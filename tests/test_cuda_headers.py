@@ -9,9 +9,10 @@ from cuda_support import HEADERS, newest_records
 from support import TESTS
 
 NATIVE = TESTS.parent / "native"
-TABLE = (NATIVE / "cuda/calls.c").read_text()
+TABLE = (NATIVE / "cuda/functions.c").read_text()
 ROWS = re.findall(r'\{"(cu\w+)", .*, (\w+), (\w+), (\w+)\}', TABLE)
-FUNCTIONS = [(name, stream, size) for name, role, stream, size in ROWS if role != "PLAIN"]
+UNREAD = "PLAIN", "START", "LOAD"
+FUNCTIONS = [(name, stream, size) for name, role, stream, size in ROWS if role not in UNREAD]
 SIZES = "ByteCount|N|bytesize|sizes?|count|Width|Height"
 OLDER = [pytest.param(version, marks=pytest.mark.slow) for version in ("12.1", "11.8")]
 

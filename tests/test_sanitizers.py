@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cuda_support import HEADERS, simulator
+from cuda_support import compile_cuda, simulator
 from support import TESTS, Bench, Builder, launches, report_on
 from test_places import interpreter
 
@@ -138,12 +138,17 @@ def test_every_command_on_a_real_driver(sanitized):
     assert recorded_launches(spool) == 3
 
 
-@pytest.mark.parametrize("scenario", ["crowd", "stalled_launch"])
-def test_cuda(sanitized, scenario):
+@pytest.mark.parametrize(
+    ("source", "scenario", "is_linked"),
+    [
+        ("cuda/stress.c", "crowd", True),
+        ("cuda/stress.c", "stalled_launch", True),
+        ("programs/flooder.c", "from_threads", False),
+    ],
+)
+def test_cuda(sanitized, source, scenario, is_linked):
     folder = simulator(sanitized.builder)
-    program = sanitized.builder.compile(
-        "cuda/stress", "-isystem", HEADERS, TESTS / "cuda/stress.c", folder / "libcuda.so.1"
-    )
+    program = compile_cuda(sanitized.builder, TESTS / source, is_linked)
     found = {"LD_LIBRARY_PATH": str(folder), "WHYIDLE_CUPTI": str(folder / "libcupti.so.13")}
     spool, made = record(sanitized, [program, scenario], found)
     report = report_on(spool)

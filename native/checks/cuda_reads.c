@@ -104,7 +104,7 @@ static void on_return(void *unused, int domain, uint32_t id, const void *argumen
 }
 
 static void attach(void) {
-    void *subscriber = nvidia_subscribe(on_return);
+    void *subscriber = nvidia_subscribe(on_return) ? nvidia.subscriber : NULL;
     if (subscriber)
         synchronize = loader_find(loader_open_loaded("libcuda.so.1"), "cuStreamSynchronize");
     if (!synchronize) {

@@ -11,6 +11,8 @@
 #define OLDEST_CUPTI 18
 /* CUDA 12.6's. Older ones are known to crash if they are restarted under a graph. */
 #define OLDEST_CUPTI_TO_SAMPLE_GRAPHS 24
+/* The only ones with which a teardown has been tested. Before 12.6's it is known to crash. */
+#define OLDEST_CUPTI_TO_TEAR_DOWN 130000
 #define FIRST_UNKNOWN_CUPTI 140000
 
 enum { RESULT_OUT_OF_MEMORY = 2, RESULT_DEINITIALIZED = 4, RESULT_NOT_READY = 600 };

@@ -15,6 +15,7 @@
 static struct issued expected[REMEMBERED];
 static _Atomic uint32_t correlations[REMEMBERED];
 static _Atomic uint64_t expected_count;
+static uint64_t first_expected; /* since CUPTI was last attached */
 static _Atomic uint32_t counted[1 << 14];
 /* The correlation of this wake's first command, or 0 in a job that has always been awake. */
 static _Atomic int64_t first_heard;
@@ -33,6 +34,15 @@ struct seen {
 void activity_restart(void) {
     first_heard = NONE_HEARD;
     miscount_forget();
+}
+
+void activity_renumber(void) {
+    os_lock_take(&writer_lock);
+    first_heard = NONE_HEARD;
+    first_expected = expected_count;
+    for (size_t i = 0; i < COUNT(counted); i++)
+        STORE_RELAXED(counted[i], 0);
+    os_lock_release(&writer_lock);
 }
 
 void activity_note_heard(uint32_t correlation) {
@@ -81,7 +91,8 @@ static uint32_t correlation_at(uint64_t place) {
 
 static struct issued *find_issued(uint32_t correlation, bool *is_forgotten) {
     uint64_t count = expected_count, kept = REMEMBERED - MAX_DISORDER;
-    uint64_t oldest = count > kept ? count - kept : 0, low = oldest, high = count;
+    uint64_t oldest = count > first_expected + kept ? count - kept : first_expected;
+    uint64_t low = oldest, high = count;
     /* The latest places may be taken and not yet filled, so the search starts short of them. */
     high -= high - low > 64 ? 64 : high - low;
     while (low < high) {
@@ -97,7 +108,7 @@ static struct issued *find_issued(uint32_t correlation, bool *is_forgotten) {
         if (low > oldest + step && correlation_at(low - step - 1) == correlation)
             return &expected[(low - step - 1) % REMEMBERED];
     }
-    *is_forgotten = oldest && low == oldest;
+    *is_forgotten = oldest > first_expected && low == oldest;
     return NULL;
 }
 

@@ -23,6 +23,8 @@ struct issued {
 
 /* For a wake. CUPTI may report on calls that were under way and unheard, and those are ignored. */
 void activity_restart(void);
+/* The same after a teardown, which lets CUPTI number calls anew. */
+void activity_renumber(void);
 void activity_note_heard(uint32_t correlation);
 /* For a call that is itself the command. A window may open during it, and CUPTI may then report
  * on it before it returns and is expected. */

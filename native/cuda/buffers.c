@@ -16,6 +16,7 @@ static atomic_bool is_started, has_xla;
 
 /* Its buffers and its records are the parent's. */
 static void after_fork(void) { is_forked_child = true; }
+static void watch_forks(void) { os_after_fork(after_fork); }
 
 /* CUPTI holds a buffer back while any command in it runs, which on a busy device is until it is
  * full. So its size follows the rate of commands. */
@@ -43,9 +44,9 @@ static void take_back(void *context, uint32_t stream, uint8_t *buffer, size_t si
 }
 
 void buffers_flush(void) {
-    if (!is_started || has_xla || is_forked_child || !os_lock_try(&flush_lock))
+    if (has_xla || is_forked_child || !os_lock_try(&flush_lock))
         return;
-    if (!is_finished && !captures_in_progress)
+    if (is_started && !is_finished && !captures_in_progress)
         nvidia.cuptiActivityFlushAll(0);
     os_lock_release(&flush_lock);
 }
@@ -63,9 +64,20 @@ int buffers_start(void) {
     int result = nvidia.cuptiActivityRegisterTimestampCallback(now);
     if (result || (result = nvidia.cuptiActivityRegisterCallbacks(lend, take_back)))
         return result;
-    os_after_fork(after_fork);
+    static os_once once = OS_ONCE_INIT;
+    os_run_once(&once, watch_forks);
     is_started = true;
     return 0;
+}
+
+bool buffers_pause(void) {
+    if (has_xla || !os_lock_take_within(&flush_lock, SECONDS))
+        return false;
+    bool pauses = !is_finished && !nvidia.cuptiActivityFlushAll(FLUSH_FORCED);
+    if (pauses)
+        is_started = false;
+    os_lock_release(&flush_lock);
+    return pauses;
 }
 
 void buffers_finish(void) {

@@ -2,7 +2,6 @@
 
 #include "nvidia.h"
 
-static void *subscriber;
 static bool is_dormant;
 static atomic_bool is_awake;
 static struct {
@@ -12,12 +11,20 @@ static struct {
 
 static bool turn(uint32_t id, bool on) {
     callbacks[id].is_on = on;
-    return !nvidia.cuptiEnableCallback(on, subscriber, DOMAIN_DRIVER, id);
+    return !nvidia.cuptiEnableCallback(on, nvidia.subscriber, DOMAIN_DRIVER, id);
 }
 
-void callbacks_start(void *handle, bool dormant) {
-    subscriber = handle;
+void callbacks_start(bool dormant) {
     is_dormant = dormant;
+    nvidia.cuptiEnableCallback(1, nvidia.subscriber, DOMAIN_RESOURCE, RESOURCE_INIT_FINISHED);
+    nvidia.cuptiEnableCallback(1, nvidia.subscriber, DOMAIN_RESOURCE, RESOURCE_MODULE_LOADED);
+}
+
+void callbacks_restart(void) {
+    callbacks_start(is_dormant);
+    for (uint32_t id = 0; id < MAX_CALLBACKS; id++)
+        if (callbacks[id].is_on)
+            turn(id, true);
 }
 
 bool callbacks_add(uint32_t id, bool sleeps) {

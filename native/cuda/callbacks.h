@@ -6,7 +6,9 @@
 
 #define MAX_CALLBACKS 2048
 
-void callbacks_start(void *subscriber, bool is_dormant);
+void callbacks_start(bool is_dormant);
+/* For a new subscriber. */
+void callbacks_restart(void);
 /* Turns one on, unless it `sleeps` and the job is dormant. False if CUPTI refuses. */
 bool callbacks_add(uint32_t id, bool sleeps);
 void callbacks_wake(void);

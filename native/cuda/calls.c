@@ -9,153 +9,40 @@
 #include "core/journal.h"
 #include "cubin.h"
 #include "kernels.h"
+#include "teardown.h"
 #include "trace_gate.h"
 
-/* The driver's functions that are recorded. The runtime and every library end up in these.
- * A command made by any other is still seen while a window is open. */
-static const struct function functions[] = {
-    {"cuLaunchKernel", "kernel", LAUNCH, 40, NONE},
-    {"cuLaunchCooperativeKernel", "kernel", LAUNCH, 40, NONE},
-    {"cuLaunchKernelEx", "kernel", LAUNCH_EX, NONE, NONE},
-    {"cuGraphLaunch", "marker", GRAPH, 8, NONE},
-    {"cuMemcpyHtoD_v2", "write", WRITE, NONE, 16},
-    {"cuMemcpyHtoDAsync_v2", "write", WRITE, 24, 16},
-    {"cuMemcpyHtoA_v2", "write", WRITE, NONE, 24},
-    {"cuMemcpyHtoAAsync_v2", "write", WRITE, 32, 24},
-    {"cuMemcpyDtoH_v2", "read", READ, NONE, 16},
-    {"cuMemcpyDtoHAsync_v2", "read", READ, 24, 16},
-    {"cuMemcpyAtoH_v2", "read", READ, NONE, 24},
-    {"cuMemcpyAtoHAsync_v2", "read", READ, 32, 24},
-    {"cuMemcpyDtoD_v2", "copy", MOVE, NONE, 16},
-    {"cuMemcpyDtoDAsync_v2", "copy", MOVE, 24, 16},
-    {"cuMemcpyDtoA_v2", "copy", MOVE, NONE, 24},
-    {"cuMemcpyAtoD_v2", "copy", MOVE, NONE, 24},
-    {"cuMemcpyAtoA_v2", "copy", MOVE, NONE, 32},
-    {"cuMemcpyPeer", "copy", MOVE, NONE, 32},
-    {"cuMemcpyPeerAsync", "copy", MOVE, 40, 32},
-    {"cuMemsetD8_v2", "fill", MOVE, NONE, 16},
-    {"cuMemsetD8Async", "fill", MOVE, 24, 16},
-    {"cuMemsetD16_v2", "fill", FILL_16, NONE, 16},
-    {"cuMemsetD16Async", "fill", FILL_16, 24, 16},
-    {"cuMemsetD32_v2", "fill", FILL_32, NONE, 16},
-    {"cuMemsetD32Async", "fill", FILL_32, 24, 16},
-    {"cuMemsetD2D8_v2", "fill", FILL_2D_8, NONE, 24},
-    {"cuMemsetD2D8Async", "fill", FILL_2D_8, 40, 24},
-    {"cuMemsetD2D16_v2", "fill", FILL_2D_16, NONE, 24},
-    {"cuMemsetD2D16Async", "fill", FILL_2D_16, 40, 24},
-    {"cuMemsetD2D32_v2", "fill", FILL_2D_32, NONE, 24},
-    {"cuMemsetD2D32Async", "fill", FILL_2D_32, 40, 24},
-    {"cuMemPrefetchAsync", "migrate", PREFETCH, 24, 8},
-    {"cuMemPrefetchAsync_v2", "migrate", PREFETCH, 32, 8},
-    {"cuMemPrefetchBatchAsync", "migrate", PREFETCH_BATCH, 56, 8},
-    {"cuMemDiscardAndPrefetchBatchAsync", "migrate", PREFETCH_BATCH, 56, 8},
-    {"cuMemcpy", "copy", COPY, NONE, 16},
-    {"cuMemcpyAsync", "copy", COPY, 24, 16},
-    {"cuMemcpy2D_v2", "copy", COPY_2D, NONE, NONE},
-    {"cuMemcpy2DUnaligned_v2", "copy", COPY_2D, NONE, NONE},
-    {"cuMemcpy2DAsync_v2", "copy", COPY_2D, 8, NONE},
-    {"cuMemcpy3D_v2", "copy", COPY_3D, NONE, NONE},
-    {"cuMemcpy3DAsync_v2", "copy", COPY_3D, 8, NONE},
-    {"cuMemcpy3DPeer", "copy", COPY_3D, NONE, NONE},
-    {"cuMemcpy3DPeerAsync", "copy", COPY_3D, 8, NONE},
-    {"cuMemcpyWithAttributesAsync", "copy", COPY_AS_BATCH, 32, 16},
-    {"cuMemcpyBatchAsync", "copy", COPY_BATCH, 64, 16},
-    {"cuMemcpyBatchAsync_v2", "copy", COPY_BATCH, 56, 16},
-    {"cuMemcpy3DWithAttributesAsync", "copy", COPY_3D_AS_BATCH, 16, NONE},
-    {"cuMemcpy3DBatchAsync", "copy", COPY_3D_BATCH, 32, NONE},
-    {"cuMemcpy3DBatchAsync_v2", "copy", COPY_3D_BATCH, 24, NONE},
-    {"cuEventRecord", "marker", RECORD_EVENT, 8, NONE},
-    {"cuEventRecordWithFlags", "marker", RECORD_EVENT, 8, NONE},
-    {"cuStreamWaitEvent", "marker", AWAIT_EVENT, 0, NONE},
-    {"cuStreamSynchronize", "finish", FINISH, 0, NONE},
-    {"cuEventSynchronize", "wait", WAIT, NONE, NONE},
-    {"cuCtxSynchronize", "wait", WAIT_FOR_ALL, NONE, NONE},
-    {"cuCtxSynchronize_v2", "wait", WAIT_FOR_NAMED, NONE, NONE},
-    {"cuEventQuery", "poll", POLL_EVENT, NONE, NONE},
-    {"cuStreamQuery", "poll", POLL_STREAM, 0, NONE},
-    {"cuMemAlloc_v2", "allocate", ALLOCATE, NONE, 8},
-    {"cuMemAllocManaged", "allocate", ALLOCATE, NONE, 8},
-    {"cuMemAllocAsync", "allocate", ALLOCATE, NONE, 8},
-    {"cuMemAllocFromPoolAsync", "allocate", ALLOCATE, NONE, 8},
-    {"cuMemCreate", "allocate", ALLOCATE, NONE, 8},
-    {"cuMemAllocPitch_v2", "allocate", ALLOCATE_ROWS, NONE, 24},
-    {"cuMemFree_v2", "free", FREE, NONE, NONE},
-    {"cuMemFreeAsync", "free", FREE, NONE, NONE},
-    {"cuMemRelease", "free", FREE, NONE, NONE},
-    {"cuStreamCreate", "setup", NEW_STREAM, NONE, NONE},
-    {"cuStreamCreateWithPriority", "setup", NEW_STREAM, NONE, NONE},
-    {"cuStreamBeginCapture_v2", "setup", BEGIN_CAPTURE, NONE, NONE},
-    {"cuStreamBeginCaptureToGraph", "setup", BEGIN_CAPTURE, NONE, NONE},
-    {"cuStreamEndCapture", "setup", END_CAPTURE, NONE, NONE},
-    {"cuGraphInstantiate_v2", "setup", INSTANTIATE, NONE, NONE},
-    {"cuGraphInstantiateWithFlags", "setup", INSTANTIATE, NONE, NONE},
-    {"cuGraphInstantiateWithParams", "setup", INSTANTIATE, NONE, NONE},
-    {"cuGraphExecUpdate", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecUpdate_v2", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecNodeSetParams", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecKernelNodeSetParams", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecKernelNodeSetParams_v2", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecMemcpyNodeSetParams", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecMemsetNodeSetParams", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphExecChildGraphNodeSetParams", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphNodeSetEnabled", "argument", CHANGE_GRAPH, NONE, NONE},
-    {"cuGraphConditionalHandleCreate", "setup", NEW_CONDITION, NONE, NONE},
-    {"cuModuleUnload", "setup", UNLOAD, NONE, NONE},
-    {"cuLibraryUnload", "setup", UNLOAD, NONE, NONE},
-    {"cuCtxDestroy_v2", "setup", END_CONTEXT, NONE, NONE},
-    {"cuDevicePrimaryCtxReset_v2", "setup", END_CONTEXT, NONE, NONE},
-    {"cuDevicePrimaryCtxRelease_v2", "setup", END_CONTEXT, NONE, NONE},
-    {"cuInit", "discover", PLAIN, NONE, NONE},
-    {"cuDevicePrimaryCtxRetain", "context", NEW_CONTEXT, NONE, NONE},
-    {"cuCtxCreate_v2", "context", PLAIN, NONE, NONE},
-    {"cuCtxCreate_v3", "context", PLAIN, NONE, NONE},
-    {"cuCtxCreate_v4", "context", PLAIN, NONE, NONE},
-    {"cuMemAllocHost_v2", "setup", PLAIN, NONE, NONE},
-    {"cuMemHostAlloc", "setup", PLAIN, NONE, NONE},
-    {"cuMemHostRegister_v2", "setup", PLAIN, NONE, NONE},
-    {"cuMemFreeHost", "setup", PLAIN, NONE, NONE},
-    {"cuModuleLoad", "load-program", PLAIN, NONE, NONE},
-    {"cuModuleLoadData", "load-program", PLAIN, NONE, NONE},
-    {"cuModuleLoadDataEx", "load-program", PLAIN, NONE, NONE},
-    {"cuModuleLoadFatBinary", "load-program", PLAIN, NONE, NONE},
-    {"cuModuleGetFunction", "load-program", PLAIN, NONE, NONE},
-    {"cuLibraryLoadData", "load-program", PLAIN, NONE, NONE},
-    {"cuLibraryLoadFromFile", "load-program", PLAIN, NONE, NONE},
-    {"cuLinkAddData_v2", "load-program", PLAIN, NONE, NONE},
-    {"cuLinkAddFile_v2", "load-program", PLAIN, NONE, NONE},
-    {"cuLinkComplete", "load-program", PLAIN, NONE, NONE},
-};
+#define HAS_GRAPHS "uses graphs"
 
 static struct {
-    uint16_t function; /* its place in the table, plus one */
-    _Atomic uint8_t op;
+    const struct function *function;
     bool per_thread;
 } by_callback[MAX_CALLBACKS];
+static _Atomic uint8_t ops[MAX_FUNCTIONS];
+static bool is_known_to_cupti[MAX_FUNCTIONS];
 
 static THREAD_LOCAL struct cuda_call open_call;
 
 uint8_t op_attach(void) { return OPERATION("cuInit", "discover"); }
 
 /* By name, since their numbers go on growing. A suffix marks the per-thread default stream. */
-unsigned calls_start(void *subscriber) {
+unsigned calls_start(void) {
     unsigned enabled = 0;
-    callbacks_start(subscriber, getenv(VARIABLE_DORMANT));
+    callbacks_start(getenv(VARIABLE_DORMANT));
     if (getenv(VARIABLE_EXACT) || nvidia.cupti_version < OLDEST_CUPTI_TO_SAMPLE_GRAPHS)
         graphs_keep_to_nodes();
-    nvidia.cuptiEnableCallback(1, subscriber, DOMAIN_RESOURCE, RESOURCE_INIT_FINISHED);
-    nvidia.cuptiEnableCallback(1, subscriber, DOMAIN_RESOURCE, RESOURCE_MODULE_LOADED);
     for (uint32_t id = 1; id < MAX_CALLBACKS; id++) {
         const char *name = NULL;
         if (nvidia.cuptiGetCallbackName(DOMAIN_DRIVER, id, &name) || !name)
             continue;
-        size_t i = 0;
-        while (i < COUNT(functions) &&
-               !nvidia_is_callback_of(name, functions[i].name, &by_callback[id].per_thread))
-            i++;
-        if (i == COUNT(functions))
+        const struct function *each = driver_functions, *end = each + driver_function_count;
+        while (each < end && !nvidia_is_callback_of(name, each->name, &by_callback[id].per_thread))
+            each++;
+        if (each == end)
             continue;
-        by_callback[id].function = (uint16_t)(i + 1);
-        enabled += callbacks_add(id, functions[i].role < NEW_STREAM);
+        by_callback[id].function = each;
+        is_known_to_cupti[each - driver_functions] = true;
+        enabled += callbacks_add(id, each->role < NEW_CONTEXT);
     }
     return enabled;
 }
@@ -179,7 +66,13 @@ COLD static void enter_off_stream(struct cuda_call *open, const struct callback 
         wait_for_context(&open->call, named ? named : data->context);
     } else if (role == FREE) {
         open->call.record->handle = (uintptr_t)pointer_at(data, 0);
+    } else if (role == LOAD) { /* only CUPTI shows its cubin */
+        trace_gate_need_cupti();
+    } else if (role == END_STREAM) {
+        if (teardown_is_on && (captures_in_progress || !stream_ends_idle(pointer_at(data, 0))))
+            teardown_forbid("destroys a stream that may be busy");
     } else if (role == BEGIN_CAPTURE || role == INSTANTIATE) {
+        teardown_forbid(HAS_GRAPHS);
         /* CUPTI prepares for a graph's nodes as it is made. */
         graphs_hold_gate();
         open->holds_gate = role == INSTANTIATE;
@@ -192,15 +85,27 @@ COLD static void enter_off_stream(struct cuda_call *open, const struct callback 
         if (getenv(VARIABLE_DORMANT))
             journal_note("miscount", "api", "cuda");
     } else if (role == END_CONTEXT) {
+        teardown_forbid("ends a context");
         buffers_flush();
     }
 }
 
-static void enter(struct cuda_call *open, uint8_t op, const struct callback *data) {
-    enum role role = open->function->role;
+static uint8_t op_of(const struct function *function) {
+    return operation_code(&ops[function - driver_functions], function->name, function->kind);
+}
+
+static void enter(struct cuda_call *open, const struct function *function, bool per_thread,
+                  const struct callback *data) {
+    enum role role = function->role;
+    open->function = function;
+    open->per_thread = per_thread;
+    open->stream = NULL, open->issued = NULL, open->stats = NULL;
+    open->callback = 0, open->holds_gate = false;
     if (role == POLL_EVENT || role == POLL_STREAM)
         return;
-    call_begin(&open->call, op, true);
+    if (role == GRAPH)
+        teardown_forbid(HAS_GRAPHS);
+    call_begin(&open->call, op_of(function), true);
     if (role > FINISH) {
         enter_off_stream(open, data);
     } else if ((open->stream = stream_of(open, data))) {
@@ -220,12 +125,11 @@ static void note_allocation(struct cuda_call *open, const struct callback *data,
     record->handle = result ? size : *(uint64_t *)pointer_at(data, 0);
 }
 
-NOINLINE static void note_poll(struct cuda_call *open, uint8_t op, const struct callback *data,
-                               int result) {
+NOINLINE static void note_poll(struct cuda_call *open, const struct callback *data, int result) {
     if (result && result != RESULT_NOT_READY)
         return;
     void *asked = open->function->role == POLL_EVENT ? pointer_at(data, 0) : stream_of(open, data);
-    call_polled(op, asked, !result);
+    call_polled(op_of(open->function), asked, !result);
 }
 
 /* A capture that was spoiled ends too. */
@@ -259,11 +163,11 @@ COLD static void leave_other(struct cuda_call *open, const struct callback *data
     }
 }
 
-static void leave(struct cuda_call *open, uint8_t op, const struct callback *data) {
+static void leave(struct cuda_call *open, const struct callback *data) {
     enum role role = open->function->role;
     int result = *data->result;
     if (role == POLL_EVENT || role == POLL_STREAM) {
-        note_poll(open, op, data, result);
+        note_poll(open, data, result);
         return;
     }
     if (role <= LAST_COMMAND) {
@@ -294,35 +198,63 @@ __attribute__((hot, flatten)) void calls_on_callback(void *unused, int domain, u
     (void)unused;
     const struct callback *data = argument;
     struct cuda_call *open = &open_call;
-    unsigned place = domain == DOMAIN_DRIVER && id < MAX_CALLBACKS ? by_callback[id].function : 0;
     if (domain == DOMAIN_RESOURCE && id == RESOURCE_INIT_FINISHED)
         end_first_init();
     if (domain == DOMAIN_RESOURCE && id == RESOURCE_MODULE_LOADED)
         cubin_note(((const struct module_callback *)argument)->module);
-    if (!place)
+    if (domain != DOMAIN_DRIVER || id >= MAX_CALLBACKS || !by_callback[id].function)
         return;
     int saved = errno;
-    const struct function *function = &functions[place - 1];
-    uint8_t op = operation_code(&by_callback[id].op, function->name, function->kind);
+    const struct function *function = by_callback[id].function;
     if (data->site == SITE_ENTER) {
-        if (open->function) {
-            open->inner_calls += id == open->callback;
-        } else if (!this_thread.depth && callback_hold(id)) { /* or another API's driver calls */
-            open->function = function;
+        /* With a depth, it is we or another API's driver that call. */
+        if (!open->function && !this_thread.depth && callback_hold(id)) {
+            if (function->role < PLAIN || function->role > NEW_CONTEXT)
+                teardown_forbid("calls the driver directly");
+            enter(open, function, by_callback[id].per_thread, data);
+        }
+        if (open->function == function && !open->callback) {
             open->callback = id;
-            open->per_thread = by_callback[id].per_thread;
-            open->stream = NULL, open->issued = NULL, open->stats = NULL;
-            open->holds_gate = false;
-            enter(open, op, data);
+            if (open->stream && function->role <= LAST_WORK)
+                command_is_heard(open, data);
+        } else if (open->function) {
+            open->inner_calls += id == open->callback;
         }
-    } else if (open->function && id == open->callback) { /* or it began before a wake */
-        if (open->inner_calls) {
-            open->inner_calls--;
-        } else {
-            leave(open, op, data);
-            open->function = NULL;
-            callback_release(id);
-        }
+    } else if (!open->function) { /* one of ours, or it began before a wake */
+        teardown_if_asked();
+    } else if (id == open->callback && open->inner_calls) {
+        open->inner_calls--;
+    } else if (id == open->callback) {
+        leave(open, data);
+        open->function = NULL;
+        callback_release(id);
     }
+    errno = saved;
+}
+
+__attribute__((hot, flatten)) bool calls_enter(const struct function *function, bool per_thread,
+                                               struct callback *data) {
+    if (open_call.function || this_thread.depth)
+        return false;
+    /* CUPTI would report its command as that of no call, and it would be counted twice. */
+    if (function->role <= LAST_WORK && !is_known_to_cupti[function - driver_functions]) {
+        teardown_forbid("calls a function that is newer than its CUPTI");
+        trace_gate_need_cupti();
+        return false;
+    }
+    int saved = errno;
+    nvidia.cuCtxGetCurrent(&data->context);
+    teardown_call_begins(function->role <= LAST_WORK ? data->context : NULL);
+    enter(&open_call, function, per_thread, data);
+    errno = saved;
+    return true;
+}
+
+__attribute__((hot, flatten)) void calls_leave(const struct callback *data) {
+    int saved = errno;
+    if (open_call.function) /* or CUPTI has seen it out */
+        leave(&open_call, data);
+    open_call.function = NULL;
+    teardown_call_ends();
     errno = saved;
 }

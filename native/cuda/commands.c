@@ -186,7 +186,8 @@ COLD static struct timing_stats *size_transfer(struct cuda_call *open,
 
 /* Also asked on the way out, since another thread may open a window meanwhile. */
 static void expect_if_traced(struct cuda_call *open, const struct callback *data) {
-    if (!open->issued && (open->switches % 2 || open->switches != trace_gate_switches()))
+    if (open->callback && !open->issued &&
+        (open->switches % 2 || open->switches != trace_gate_switches()))
         open->issued = activity_expect(&open->call, data->correlation, open->stream,
                                        open->function->role == GRAPH ? &open->replay : NULL);
 }
@@ -199,12 +200,10 @@ NOINLINE static void replay_enter(struct cuda_call *open, const struct callback 
     if ((open->holds_gate = open->replay.needs_gate))
         graphs_hold_gate();
     if (open->replay.whole) {
-        activity_note_counted(data->correlation);
         record->value = open->replay.whole->config->id;
         record->op = OPERATION("cuGraphLaunch", "kernel");
     }
     open->switches = trace_gate_switches();
-    expect_if_traced(open, data);
 }
 
 /* Its transfers get a record each, just ahead of it. */
@@ -238,18 +237,24 @@ void command_enter(struct cuda_call *open, const struct callback *data) {
     record->handle = (uintptr_t)(role == RECORD_EVENT ? pointer_at(data, 0) : open->stream);
     if (role > LAST_WORK)
         return;
-    activity_note_heard(data->correlation);
     if (role == GRAPH) {
         replay_enter(open, data);
         return;
     }
-    activity_note_counted(data->correlation);
     open->stats = role < GRAPH ? name_launch(open, data, NULL) : size_transfer(open, data);
+    if (!open->stats) /* for the kernel's name */
+        trace_gate_need_cupti();
     /* CUPTI gives a prefetch no times, so only those of the next command bound it. */
     if (role == PREFETCH || role == PREFETCH_BATCH)
         trace_gate_keep_open();
     open->switches = trace_gate_switches();
     record->flags |= trace_gate_decide(open->stats, record->start);
+}
+
+void command_is_heard(struct cuda_call *open, const struct callback *data) {
+    activity_note_heard(data->correlation);
+    if (open->function->role != GRAPH || open->replay.whole)
+        activity_note_counted(data->correlation);
     expect_if_traced(open, data);
 }
 

@@ -55,9 +55,23 @@ void nvidia_explain(const char *what, int result) {
 /* There is only one in a process. */
 static struct {
     on_callback *callback;
-    void *subscriber;
     bool is_over;
 } attempt;
+
+static void note_result(int result) {
+    attempt.is_over = !result || result == RESULT_HAS_SUBSCRIBER;
+    if (result)
+        nvidia.subscriber = NULL;
+    if (result == RESULT_HAS_SUBSCRIBER)
+        strcpy(nvidia.refusal, "another profiler is attached");
+    else if (result)
+        nvidia_explain("CUPTI, which must be no newer than the driver,", result);
+}
+
+bool nvidia_subscribe_again(void) {
+    note_result(nvidia.cuptiSubscribe(&nvidia.subscriber, attempt.callback, NULL));
+    return nvidia.subscriber;
+}
 
 static void try_library(void *library) {
     bool missing = false;
@@ -73,15 +87,7 @@ static void try_library(void *library) {
         return;
     }
     nvidia.cupti_version = version;
-    if (!result)
-        result = nvidia.cuptiSubscribe(&attempt.subscriber, attempt.callback, NULL);
-    attempt.is_over = !result || result == RESULT_HAS_SUBSCRIBER;
-    if (result)
-        attempt.subscriber = NULL;
-    if (result == RESULT_HAS_SUBSCRIBER)
-        strcpy(nvidia.refusal, "another profiler is attached");
-    else if (result)
-        nvidia_explain("CUPTI, which must be no newer than the driver,", result);
+    note_result(result ? result : nvidia.cuptiSubscribe(&nvidia.subscriber, attempt.callback, NULL));
 }
 
 static void try_path(const char *start, size_t length, const char *middle, const char *end) {
@@ -118,7 +124,7 @@ static void try_all(void) {
     try_list("libcupti.so.13:libcupti.so.12");
 }
 
-void *nvidia_subscribe(on_callback *callback) {
+bool nvidia_subscribe(on_callback *callback) {
     void *library = loader_open_loaded("libcuda.so.1");
     bool missing = !library;
     if (library) {
@@ -126,14 +132,14 @@ void *nvidia_subscribe(on_callback *callback) {
     }
     if (missing) {
         strcpy(nvidia.refusal, "its driver is not one that whyidle knows");
-        return NULL;
+        return false;
     }
     nvidia.driver_path = loader_path_of(nvidia.cuCtxGetDevice);
     attempt.callback = callback;
     strcpy(nvidia.refusal,
            "no CUPTI was found: pip install 'whyidle[cuda12]' or 'whyidle[cuda13]'");
     try_all();
-    return attempt.subscriber;
+    return nvidia.subscriber;
 }
 
 bool nvidia_is_callback_of(const char *callback, const char *function, bool *per_thread) {

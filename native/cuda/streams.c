@@ -16,6 +16,7 @@ struct context {
 
 static struct handle_map contexts, streams;
 _Atomic(struct stream *) streams_in_use;
+static _Atomic(struct stream *) streams_created;
 static _Atomic uint32_t era = 1, changes, device_of_ordinal[MAX_DEVICES];
 
 static int attribute(int ordinal, int which) {
@@ -145,13 +146,49 @@ struct stream *stream_find(const void *handle, const void *context, bool per_thr
 void stream_created(const void *handle, const void *context) {
     struct stream *stream = stream_at(handle);
     uint32_t device = device_of_current(context);
-    if (stream)
-        stream->context = context;
-    if (stream && stream->device != device) {
+    if (!stream)
+        return;
+    stream->context = context;
+    if (stream->device != device) {
         stream->queue = 0;
         stream->device = device;
     }
     changes++;
+    process_lock();
+    if (stream->life == UNHEARD) {
+        stream->next_created = streams_created;
+        streams_created = stream;
+    }
+    stream->life = ALIVE;
+    process_unlock();
+}
+
+bool stream_ends_idle(void *handle) {
+    struct stream *stream = handle_find(&streams, handle);
+    if (!stream || stream->life != ALIVE)
+        return false;
+    stream->life = DESTROYED;
+    return !nvidia.cuStreamQuery(handle);
+}
+
+static bool is_idle(const struct stream *stream, const void *context) {
+    const void *handle = stream->node.handle;
+    if (stream->life == DESTROYED || !stream->context) /* or it only stands for the driver's */
+        return true;
+    if (stream->context != context || (stream->life == UNHEARD && handle != context))
+        return false;
+    return !nvidia.cuStreamQuery((void *)(handle == context ? NULL : handle));
+}
+
+/* One that has had no command may still hold a host function, or wait for a word in memory. */
+bool streams_are_idle(const void *context) {
+    for (const struct stream *each = streams_in_use; each; each = each->next)
+        if (!is_idle(each, context))
+            return false;
+    for (const struct stream *each = streams_created; each; each = each->next_created)
+        if (!is_idle(each, context))
+            return false;
+    return !nvidia.cuStreamQuery(NULL);
 }
 
 struct stream *stream_of_driver(uint32_t ordinal) {

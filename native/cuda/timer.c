@@ -9,27 +9,28 @@
 #include "core/libraries.h"
 #include "core/spool.h"
 #include "os/threads.h"
+#include "teardown.h"
 #include "trace_gate.h"
 
 static os_lock lock = OS_LOCK_INIT;
-static _Atomic(void *) subscriber;
 static _Atomic uint32_t running_in; /* the process, or 0 */
-static bool is_awake;
+static bool is_awake, was_attached;
 
 static void detach(void) {
-    void *handle = atomic_exchange(&subscriber, NULL);
-    if (!handle)
+    if (!was_attached)
         return;
+    teardown_stop();
     trace_gate_stop();
     buffers_finish();
-    nvidia.cuptiUnsubscribe(handle);
+    if (nvidia.subscriber)
+        nvidia.cuptiUnsubscribe(nvidia.subscriber);
     nvidia.cuptiActivityRegisterTimestampCallback(wall_clock); /* CUPTI's own choice */
 }
 
 static void stop_at_exit(void) { timer_stop(false); }
 
 static bool attach(void) {
-    if (!(subscriber = nvidia_subscribe(calls_on_callback)))
+    if (!(was_attached = nvidia_subscribe(calls_on_callback)))
         return false;
     atexit(stop_at_exit); /* after CUPTI's own, so that it runs before them */
     int result = buffers_start();
@@ -38,11 +39,11 @@ static bool attach(void) {
         return false;
     }
     strcpy(nvidia.refusal, "CUPTI would report no calls");
-    return calls_start(subscriber);
+    return calls_start();
 }
 
 static bool wake(void) {
-    if (subscriber || attach()) {
+    if (was_attached || attach()) {
         callbacks_wake();
         int result = trace_gate_wake();
         if ((is_awake = !result))
@@ -61,7 +62,7 @@ static void follow_spool(void) {
         is_awake = false;
         callbacks_sleep();
     } else if (!is_awake) {
-        bool is_first = !subscriber;
+        bool is_first = !was_attached;
         if (is_first)
             nvidia.is_late = true;
         activity_restart();
@@ -85,6 +86,8 @@ static void keep_ticking(void) {
         os_lock_take(&lock);
         if (running_in && !captures_in_progress)
             follow_spool();
+        if (running_in)
+            teardown_watch_libraries();
         os_lock_release(&lock);
         buffers_flush();
     }
@@ -96,6 +99,7 @@ bool timer_start(void) {
     else if (!wake())
         return false;
     running_in = os_process_id();
+    teardown_start(stop_at_exit);
     os_start_thread(keep_ticking);
     return true;
 }
@@ -108,10 +112,12 @@ bool timer_stop(bool frees_cupti) {
     /* Waits for a wake. An exit from a signal handler may hold what that is waiting for. */
     if (os_lock_take_within(&lock, 3 * SECONDS))
         os_lock_release(&lock);
-    if (frees_cupti)
+    if (frees_cupti) {
         detach();
-    else
+    } else {
+        teardown_at_exit();
         buffers_finish();
+    }
     this_thread.depth--;
     return true;
 }

@@ -19,6 +19,10 @@
 /* A program too quick to be timed throughout pays for its many calls too, so it gets fewer. */
 #define PRICE_OF_REOPENING (2 * FAIR_WINDOW * PRICE)
 
+/* CUPTI stays for a while after it was needed, since there may be more to come. */
+#define STAY_AFTER_NEW (100 * MILLISECONDS)
+#define STAY_AFTER_LONG (2 * SECONDS)
+
 enum state { CLOSED, FAIR, CHOSEN, FOR_GOOD, ASLEEP, STOPPED };
 
 static const int kinds[] = {ACTIVITY_KERNEL, ACTIVITY_COPY, ACTIVITY_FILL, ACTIVITY_PEER_COPY};
@@ -29,6 +33,8 @@ static struct token_bucket buckets[CHOSEN + 1];
 static _Atomic int commands_left, holders;
 static _Atomic uint32_t switches;
 static atomic_bool has_gaps, is_kept_open;
+static _Atomic(bool (*)(void)) bring_back; /* NULL unless CUPTI is torn down */
+static _Atomic uint64_t needed_until;
 _Atomic int captures_in_progress;
 
 static void pay(enum state account, uint64_t time, int64_t price) {
@@ -44,10 +50,26 @@ static int set_tracing(bool on) {
 
 static bool is_open(enum state which) { return which != CLOSED && which < ASLEEP; }
 
+/* Under the lock. False if the gate has had to stop. */
+static bool restore_cupti(void) {
+    bool (*restore)(void) = bring_back;
+    if (restore && state != STOPPED && !restore())
+        state = STOPPED;
+    bring_back = NULL;
+    return state != STOPPED;
+}
+
+static void need_until(uint64_t time) {
+    if (time > LOAD_RELAXED(needed_until))
+        STORE_RELAXED(needed_until, time);
+}
+
 /* Under the lock. What the switch itself takes is paid for too. Returns CUPTI's result. */
 COLD static int change_to(enum state next) {
     enum state last = state, account = is_open(next) ? next : last;
     int result = 0;
+    if (is_open(next) && !restore_cupti())
+        return RESULT_NO_CUPTI;
     uint64_t start = now();
     if (is_open(last) != is_open(next)) {
         switches += is_open(next);
@@ -86,8 +108,8 @@ int trace_gate_wake(void) {
 void trace_gate_sleep(void) { change_now(ASLEEP, ASLEEP); }
 
 static enum state choose(enum state last, bool is_wanted, uint64_t time) {
-    if (bucket_level(&buckets[FAIR], time) >=
-        (last == FAIR ? 0 : PRICE_OF_REOPENING + FAIR_WINDOW * PRICE))
+    int64_t enough = last == FAIR ? 0 : PRICE_OF_REOPENING + FAIR_WINDOW * PRICE;
+    if (!LOAD_RELAXED(bring_back) && bucket_level(&buckets[FAIR], time) >= enough)
         return FAIR;
     if (last != CLOSED && LOAD_RELAXED(commands_left) > 0)
         return last;
@@ -114,7 +136,10 @@ uint8_t trace_gate_decide(struct timing_stats *stats, uint64_t time) {
     if (last >= FOR_GOOD)
         return last == FOR_GOOD ? FLAG_TIMED : 0;
     bool is_long = stats && LOAD_RELAXED(stats->long_for);
-    enum state next = choose(last, is_long || !stats || !LOAD_RELAXED(stats->measured), time);
+    bool is_wanted = is_long || !stats || !LOAD_RELAXED(stats->measured);
+    if (is_wanted)
+        need_until(time + (is_long ? STAY_AFTER_LONG : STAY_AFTER_NEW));
+    enum state next = choose(last, is_wanted, time);
     if ((next = try_change(last, next)) != FAIR && next != CHOSEN)
         return is_open(next) ? FLAG_TIMED : 0;
     if (!is_long) {
@@ -162,6 +187,28 @@ void trace_gate_keep_open(void) {
 }
 
 void trace_gate_stop(void) { change_now(STOPPED, STOPPED); }
+
+void trace_gate_restore_cupti(void) {
+    os_lock_take(&lock);
+    restore_cupti();
+    os_lock_release(&lock);
+}
+
+COLD void trace_gate_need_cupti(void) {
+    need_until(now() + STAY_AFTER_NEW);
+    if (bring_back)
+        trace_gate_restore_cupti();
+}
+
+void trace_gate_tear_down(bool (*tear_down)(void), bool (*restore)(void), uint64_t time) {
+    if (state != CLOSED || time < needed_until || !os_lock_try(&lock))
+        return;
+    if (state == CLOSED && !holders && !bring_back && tear_down())
+        bring_back = restore;
+    os_lock_release(&lock);
+}
+
+bool trace_gate_is_torn_down(void) { return bring_back; }
 
 bool trace_gate_has_gaps(void) { return has_gaps; }
 

@@ -16,6 +16,15 @@ void trace_gate_release(void);
 /* For whenever the job is awake. */
 void trace_gate_keep_open(void);
 void trace_gate_stop(void);
+
+/* Calls `tear_down` under the gate's lock, if it is closed and CUPTI is not needed. If that
+ * succeeds, no fair window opens until CUPTI is restored, and any other window restores it. */
+void trace_gate_tear_down(bool (*tear_down)(void), bool (*restore)(void), uint64_t time);
+bool trace_gate_is_torn_down(void);
+void trace_gate_restore_cupti(void);
+/* Restores it, and keeps it for a while. */
+void trace_gate_need_cupti(void);
+
 bool trace_gate_has_gaps(void);
 /* Counts openings and closings. It is odd whenever CUPTI may be tracing. */
 uint32_t trace_gate_switches(void);

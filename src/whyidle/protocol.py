@@ -70,6 +70,7 @@ class Variable(StrEnum):
     WRITES = "WHYIDLE_WRITES"
     GUARD = "WHYIDLE_GUARD"  # see native/hook/linux/guard.c
     CUPTI = "WHYIDLE_CUPTI"
+    KEEP_CUPTI = "WHYIDLE_KEEP_CUPTI"
     CUPTI_FOUND = "WHYIDLE_CUPTI_FOUND"
     LAUNCHER = "WHYIDLE_LAUNCHER"
 

@@ -15,6 +15,7 @@ struct CUstream_st {
     uint64_t free_at;
     CUgraph capture;
     CUcontext context;
+    bool is_destroyed;
 };
 struct CUctx_st {
     _Atomic uint64_t free_at;
@@ -24,7 +25,7 @@ struct CUevent_st {
 };
 struct CUgraph_st {
     unsigned count;
-    uint32_t last_traced;
+    uint32_t last_traced, teardowns;
     struct command nodes[MOST_NODES];
 };
 
@@ -34,7 +35,7 @@ static _Thread_local CUcontext context;
 static _Atomic uint64_t allocations;
 static _Atomic unsigned last_fill;
 static char *pinned, *pinned_end;
-static _Atomic uint32_t correlations;
+static _Atomic uint32_t correlations, teardowns;
 static _Thread_local uint32_t correlation;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -69,6 +70,27 @@ static uint64_t occupy(CUstream stream, uint64_t duration) {
     owner->free_at = stream->free_at > owner->free_at ? stream->free_at : owner->free_at;
     pthread_mutex_unlock(&lock);
     return start;
+}
+
+static void fail(const char *why) {
+    fprintf(stderr, "%s\n", why);
+    abort();
+}
+
+static bool is_idle(CUstream stream) {
+    if (stream->is_destroyed || stream->capture)
+        fail("a stream was asked that may not be");
+    pthread_mutex_lock(&lock);
+    bool is = now() >= stream->free_at;
+    pthread_mutex_unlock(&lock);
+    return is;
+}
+
+void forget_tracer(void) {
+    if (now() < context->free_at)
+        fail("CUPTI was torn down on a busy device");
+    correlations = 0;
+    teardowns++;
 }
 
 static void run(CUstream stream, struct command command) {
@@ -204,6 +226,7 @@ CUresult cuPointerGetAttribute(void *id, CUpointer_attribute which, CUdeviceptr 
 CUresult cuGetProcAddress(const char *name, void **found, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *status) {
     *found = !strcmp(name, "cuMemAlloc")         ? (void *)cuMemAlloc
+             : !strcmp(name, "cuLaunchKernel")   ? (void *)cuLaunchKernel
              : !strcmp(name, "cuMemFree")        ? (void *)cuMemFree
              : !strcmp(name, "cuGetProcAddress") ? (void *)cuGetProcAddress
                                                  : NULL;
@@ -314,6 +337,12 @@ CUresult cuMemPrefetchAsync(CUdeviceptr address, size_t size, CUmemLocation to, 
 CUresult cuStreamSynchronize(CUstream stream) {
     TRACED(cuStreamSynchronize, NULL, spin_until(real(stream)->free_at + LATENCY), stream);
 }
+CUresult cuStreamQuery(CUstream stream) {
+    TRACED(cuStreamQuery, NULL, if (!is_idle(real(stream))) result = CUDA_ERROR_NOT_READY, stream);
+}
+CUresult cuStreamDestroy(CUstream stream) {
+    TRACED(cuStreamDestroy_v2, NULL, stream->is_destroyed = true, stream);
+}
 CUresult cuCtxSynchronize(void) {
     REPORTED(cuCtxSynchronize, NULL, NULL, spin_until(context->free_at + LATENCY));
 }
@@ -371,8 +400,10 @@ static void run_graph(CUgraph graph, CUstream stream) {
         time = node.start + node.duration;
         tracer.on_command(&node);
     }
+    if (graph->last_traced && graph->teardowns != teardowns)
+        fail("a graph wrote to the memory of a CUPTI that is gone");
     if (by_node)
-        graph->last_traced = correlation;
+        graph->last_traced = correlation, graph->teardowns = teardowns;
     else if (graph->last_traced) /* as on an H100 */
         tracer.overwrite_ends(graph->last_traced, time);
 }

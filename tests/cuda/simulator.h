@@ -9,6 +9,7 @@
  * TEST_CUDA_ALLOCATE  nanoseconds that cuMemAlloc takes
  * TEST_CUPTI_VERSION  as cuptiGetVersion gives it
  * TEST_CUPTI_TAKEN    another profiler has subscribed
+ * TEST_CUPTI_ONCE     another takes its place after a teardown
  * TEST_CUPTI_NODE_GAP nanoseconds that tracing puts before each of a graph's nodes
  * TEST_CUPTI_LOG      a file that gets a line for each flush, and each switch of a callback or of tracing
  * TEST_CUPTI_SKEW     nanoseconds by which the device's times are off */
@@ -35,6 +36,8 @@ extern struct tracer {
     bool (*traces_nodes)(void);
     void (*overwrite_ends)(uint32_t correlation, uint64_t end);
 } tracer;
+/* Aborts where a real driver could hang or fault. */
+void forget_tracer(void);
 
 static inline uint64_t now(void) {
     struct timespec time;
@@ -67,4 +70,4 @@ static inline long setting(const char *name, long otherwise) {
             X(cuCtxSynchronize) X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery)             \
                 X(cuStreamWaitEvent) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture)              \
                     X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphExecUpdate_v2) \
-                        X(cuGraphConditionalHandleCreate)
+                        X(cuGraphConditionalHandleCreate) X(cuStreamQuery) X(cuStreamDestroy_v2)

@@ -20,12 +20,12 @@ static struct buffer {
     struct buffer *next;
 } *oldest, *newest;
 
-static CUpti_CallbackFunc subscriber;
+static _Atomic CUpti_CallbackFunc subscriber;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static _Atomic bool is_reported[CUPTI_DRIVER_TRACE_CBID_SIZE];
 static bool is_traced[CUPTI_ACTIVITY_KIND_COUNT];
-static bool reports_start;
+static bool reports_start, was_finalized;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void log_switch(const char *what, bool on) {
@@ -35,8 +35,9 @@ static void log_switch(const char *what, bool on) {
 }
 
 static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data) {
-    if (subscriber && is_reported[id])
-        subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, data);
+    CUpti_CallbackFunc callback = subscriber;
+    if (callback && is_reported[id])
+        callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, data);
 }
 
 static void on_started(void) {
@@ -104,6 +105,8 @@ static struct buffer *take(bool forced) {
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+    if (!complete) /* which would start the real one again */
+        abort();
     log_switch(flags ? "forced-flush" : "flush", true);
     for (struct buffer *buffer; (buffer = take(flags)); free(buffer)) {
         for (union activity *it = buffer->activities; it < buffer->activities + buffer->count; it++)
@@ -123,9 +126,10 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activ
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc function,
                            void *data) {
-    if (subscriber || getenv("TEST_CUPTI_TAKEN"))
+    if (subscriber || getenv("TEST_CUPTI_TAKEN") || (was_finalized && getenv("TEST_CUPTI_ONCE")))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    tracer = (struct tracer){on_call, on_started, on_command, traces_nodes, overwrite_ends};
+    if (!was_finalized)
+        tracer = (struct tracer){on_call, on_started, on_command, traces_nodes, overwrite_ends};
     subscriber = function;
     *handle = (CUpti_SubscriberHandle)&subscriber;
     return CUPTI_SUCCESS;
@@ -136,6 +140,14 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
     for (int id = 0; id < CUPTI_DRIVER_TRACE_CBID_SIZE; id++)
         is_reported[id] = false;
     return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize(void) {
+    forget_tracer();
+    was_finalized = true;
+    request = NULL, complete = NULL;
+    log_switch("finalize", true);
+    return cuptiUnsubscribe(NULL);
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {

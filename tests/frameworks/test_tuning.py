@@ -46,6 +46,8 @@ def test_a_wrong_change_is_named_so_even_behind_a_faster_one(bench):
     bench.env["PLANT_SAVES"] = "0.03"
     flags = ["--runs", 1, "--tolerance", "1e-2", "--env", "PLANT=none,stale-gradients,same-batch"]
     trials = json.loads(tune(bench, TRAIN, 15, flags=flags).stdout)["trials"]
-    outputs = {each["label"]: each["output"] for each in trials if each["label"].startswith("PLANT")}
+    outputs = {
+        each["label"]: each["output"] for each in trials if each["label"].startswith("PLANT")
+    }
     assert outputs["PLANT=stale-gradients"] == outputs["PLANT=same-batch"] == "different"
     assert outputs["PLANT=none"] == "same"

@@ -8,6 +8,7 @@
 #include "core/python_stack.h"
 #include "cuda/attach.h"
 #include "cuda/nvrtc.h"
+#include "cuda/wrappers.h"
 #include "opencl/entry_points.h"
 #include "os/linux/next.h"
 #include "os/threads.h"
@@ -19,16 +20,16 @@
 static atomic_bool opened_since_noted;
 static atomic_uint notes;
 
-NOINLINE static void *intercept(void *library, const char *name) {
+NOINLINE static void *intercept(void *library, const char *name, const void *caller) {
     if (!process_start())
         return NULL;
     if (atomic_exchange(&opened_since_noted, false))
         libraries_note_new();
     if (cuda_is_profilers_call(name) && loader_find(library, name))
         cuda_give_way();
-    void *remedied = cuda_memory_wrap(library, name);
-    if (remedied)
-        return remedied;
+    void *wrapper = cuda_memory_wrap(library, name) ?: cuda_wrap(library, name, caller);
+    if (wrapper)
+        return wrapper;
     if (!driver_is_entry_point(name))
         return nvrtc_wrap(library, name);
     void *address = loader_find(library, name);
@@ -38,7 +39,7 @@ NOINLINE static void *intercept(void *library, const char *name) {
 EXPORT void *dlsym(void *library, const char *name) {
     /* Allocators and sanitizers use these two handles before they can serve us. */
     if (library != RTLD_NEXT && library != RTLD_DEFAULT) {
-        void *replacement = intercept(library, name);
+        void *replacement = intercept(library, name, CALLER);
         if (replacement)
             return replacement;
     }

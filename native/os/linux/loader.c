@@ -147,3 +147,34 @@ static void in_child(void) {
 
 void loader_watch_forks(void) { pthread_atfork(before_fork, in_parent, in_child); }
 void loader_expect_new(void) { list_is_inherited = false; }
+
+struct need {
+    const char *start_of_name, *exception;
+};
+
+static int has_need(struct dl_phdr_info *library, size_t size, void *argument) {
+    (void)size;
+    const struct need *need = argument;
+    const ElfW(Dyn) *first = NULL;
+    for (int i = 0; i < library->dlpi_phnum; i++)
+        if (library->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            first = (const void *)(library->dlpi_addr + library->dlpi_phdr[i].p_vaddr);
+    if (!first || strstr(library->dlpi_name, need->exception))
+        return 0;
+    uintptr_t names = 0;
+    for (const ElfW(Dyn) *each = first; each->d_tag != DT_NULL; each++)
+        if (each->d_tag == DT_STRTAB) /* the loader relocates it only where it can write */
+            names = each->d_un.d_ptr + (each->d_un.d_ptr < library->dlpi_addr) * library->dlpi_addr;
+    for (const ElfW(Dyn) *each = first; names && each->d_tag != DT_NULL; each++)
+        if (each->d_tag == DT_NEEDED && !strncmp((const char *)(names + each->d_un.d_val),
+                                                 need->start_of_name, strlen(need->start_of_name)))
+            return 1;
+    return 0;
+}
+
+bool loader_is_linked_to(const char *start_of_name, const char *exception) {
+    pthread_rwlock_rdlock(&walks);
+    bool is_linked = dl_iterate_phdr(has_need, &(struct need){start_of_name, exception});
+    pthread_rwlock_unlock(&walks);
+    return is_linked;
+}

@@ -9,8 +9,8 @@ from whyidle.arrays.blocks import gathered
 from whyidle.ledger.account import Account
 from whyidle.ledger.commands import Commands
 from whyidle.ledger.loop import Loop
-from whyidle.recording.manifest import GRAPH_NODE
-from whyidle.recording.tables import Kind, Recording
+from whyidle.recording.manifest import CUPTI_LEAVES, CUPTI_RETURNS, GRAPH_NODE
+from whyidle.recording.tables import TRANSFERS, Kind, Recording
 from whyidle.units import MICROSECOND
 
 # No step goes without these, so a run cannot show what they cost.
@@ -76,20 +76,46 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     if len(nodes):
         by_class = np.bincount(c.command_class, minlength=len(c.classes))
         in_graphs += int(by_class[nodes.replay] @ nodes.count)
+    timed = recording.column("timings", "call")
+    with_cupti = int(np.count_nonzero(c.has_tracer & c.is_work & ~is_nested))
+    if without := _commands_without_cupti(recording):
+        # The steps with timings are then set against steps that have no CUPTI at all.
+        with_cupti = max(with_cupti - without - len(timed), 0)
+        per_timing += per_command
     fixed = exposed * (
         np.count_nonzero(~calls.nested) * _COST_OF_CALL
-        + np.count_nonzero(c.has_tracer & c.is_work & ~is_nested) * per_command
+        + with_cupti * per_command
         + in_graphs * _COSTS_OF_NODE[0]
         + np.count_nonzero((calls.site >= 0) & ~calls.nested) * _COST_OF_STACK
         + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
     )
-    timed = recording.column("timings", "call")
     usual = _usual_costs(recording, timed, per_timing)
     detail = max(manifest.wall - manifest.folded_until, 1)
     factor = _measured_factor(c, loop, timed, usual, _MAX_ERROR * detail) if loop else None
     timing = int(usual.sum() * (exposed if factor is None else factor))
     total, timing = (manifest.wall * each // detail for each in (int(fixed) + timing, timing))
     return RecordingCost(total, timing, factor is not None)
+
+
+def _commands_without_cupti(recording: Recording) -> int:
+    calls, manifest = recording.calls, recording.manifest
+    if CUPTI_LEAVES not in manifest.functions and CUPTI_RETURNS not in manifest.functions:
+        return 0
+    process_of = np.array([each.process for each in manifest.threads])
+    rows = np.flatnonzero(calls.of_kind(Kind.COLLECT))
+    gone_since: dict[int, int] = {}
+    stretches = []
+    for row, process in zip(rows.tolist(), process_of[calls.thread[rows]].tolist(), strict=True):
+        if (function := manifest.functions[calls.function[row]]) == CUPTI_LEAVES:
+            gone_since[process] = row
+        elif function == CUPTI_RETURNS:  # its leaving may have been folded away
+            stretches.append((process, slice(gone_since.pop(process, 0), row)))
+    stretches += [(process, slice(row, None)) for process, row in gone_since.items()]
+    is_work = calls.of_kind(Kind.KERNEL, *TRANSFERS)
+    return sum(
+        int(np.count_nonzero((process_of == process)[calls.thread[part]] & is_work[part]))
+        for process, part in stretches
+    )
 
 
 def _usual_costs(recording: Recording, timed: Ints, per_timing: int) -> Ints:

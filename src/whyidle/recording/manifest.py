@@ -138,6 +138,7 @@ class Process(Struct):
     stop_reason: str = ""
     cuda_started: bool = False  # CUDA's driver called the recorder
     cuda_refusal: str = ""  # why CUDA was not recorded, or not to the end
+    keeps_cupti: str = ""  # why CUPTI could not be torn down, after "the program"
     vulkan_started: bool = False  # Vulkan's loader called the recorder
     tid: int | None = None  # of its main thread
 
@@ -192,6 +193,7 @@ class LaunchConfig(Struct, omit_defaults=True):
 
 
 GRAPH_NODE = "(graph node)"  # the function of a command that a graph's replay ran
+CUPTI_LEAVES, CUPTI_RETURNS = "(CUPTI leaves)", "(CUPTI returns)"  # calls of the recorder's own
 
 
 class GraphKernel(Struct):

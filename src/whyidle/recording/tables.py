@@ -49,7 +49,7 @@ class Kind(IntEnum):
     RELEASE_KERNEL = auto()
     ARGUMENT = auto()
     SLEEP = auto()
-    COLLECT = auto()  # the recorder reading events
+    COLLECT = auto()  # the recorder reading events, or tearing down and restoring CUPTI
 
     @property
     def label(self) -> str:

@@ -156,6 +156,7 @@ def describe_process(journal: Journal, origin: int) -> Process:
         unrecorded_functions=sorted({entry["name"] for entry in entries["unrecorded_function"]}),
     )
     _describe_cuda(process, entries["cuda"], origin)
+    process.keeps_cupti = next((each["reason"] for each in entries["keeps_cupti"]), "")
     if journal.stop:
         time, error = journal.stop
         process.stopped_at = time - origin

@@ -1,0 +1,130 @@
+/* Floods of CUDA launches, between whose trace windows CUPTI may be torn down. Each scenario prints
+ * how many kernels it launched. */
+#include <cuda.h>
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+
+#include "scenarios.h"
+#include "spinning.h"
+
+static CUcontext context;
+static CUmodule module;
+static CUfunction kernel, other_kernel;
+static CUstream stream;
+static atomic_long launches;
+
+static void launch(CUfunction which, CUstream on, double duration) {
+    unsigned long length = duration * 1e9;
+    CHECK(cuLaunchKernel(which, 4, 2, 1, 32, 1, 1, 0, on, (void *[]){&length}, NULL));
+    launches++;
+}
+
+static CUstream new_stream(void) {
+    CUstream made;
+    CHECK(cuCtxSetCurrent(context) || cuStreamCreate(&made, CU_STREAM_NON_BLOCKING));
+    return made;
+}
+
+static void tell(void) { printf("%ld\n", launches); }
+
+static void set_up(void) {
+    CHECK(cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0));
+    stream = new_stream();
+    CHECK(cuModuleLoadData(&module, assembly));
+    CHECK(cuModuleGetFunction(&kernel, module, SPIN));
+    CHECK(cuModuleGetFunction(&other_kernel, module, "long_spin"));
+    atexit(tell);
+}
+
+/* Long enough to use up the first window, and then for at least `length`. */
+static void flood_on(CUstream on, double length) {
+    for (int step = 0; step < 120 || length > 0; step++) {
+        double start = seconds();
+        for (int i = 0; i < 100; i++)
+            launch(kernel, on, 1e-6);
+        CHECK(cuStreamSynchronize(on));
+        length -= step < 120 ? 0 : seconds() - start;
+    }
+}
+
+static void flood(void) { flood_on(stream, argument(0, 0.3)); }
+
+static void steadily(void) { set_up(), flood(); }
+
+static void then_another_kernel(void) {
+    steadily();
+    launch(other_kernel, stream, 0.02);
+    CHECK(cuStreamSynchronize(stream));
+}
+
+static void replay(CUgraphExec *made) {
+    CUgraph graph;
+    if (!*made) {
+        CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        for (int i = 0; i < 5; i++, launches--)
+            launch(kernel, stream, 0);
+        CHECK(cuStreamEndCapture(stream, &graph) || cuGraphInstantiateWithFlags(made, graph, 0));
+    }
+    for (int i = 0; i < 20; i++, launches += 5)
+        CHECK(cuGraphLaunch(*made, stream) || cuStreamSynchronize(stream));
+}
+
+static void around_a_graph(void) {
+    CUgraphExec graph = NULL;
+    steadily(), replay(&graph), flood(), replay(&graph);
+}
+
+/* With a second argument of 1, its stream is destroyed at once. */
+static void beside_a_long_kernel(void) {
+    set_up();
+    CUstream side = new_stream();
+    launch(other_kernel, side, 3);
+    CHECK(argument(1, 0) && cuStreamDestroy(side));
+    flood();
+}
+
+static void *flood_alone(void *unused) {
+    CUstream own = new_stream();
+    for (int round = 0; round < argument(1, 2); round++, usleep(20000))
+        flood_on(own, argument(0, 0.1));
+    CHECK(cuStreamDestroy(own));
+    return unused;
+}
+
+/* A load brings CUPTI back, while the others launch. */
+static void from_threads(void) {
+    pthread_t threads[3];
+    int outcome;
+    steadily();
+    for (int i = 0; i < 3; i++)
+        pthread_create(&threads[i], NULL, flood_alone, NULL);
+    for (int i = 0; i < 3; i++, usleep(150000))
+        CHECK(cuModuleLoadData(&module, assembly));
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+    flood();
+    if (!fork())
+        _exit(0);
+    CHECK(wait(&outcome) < 0 || outcome);
+}
+
+static void then_a_library(void) {
+    steadily();
+    CHECK(!dlopen(arguments[1], RTLD_NOW));
+    flood();
+}
+
+static void ignore(void) {}
+
+static void then_a_profiler(void) {
+    steadily();
+    void *handle, *cupti = dlopen("libcupti.so.13", RTLD_NOW);
+    int (*subscribe)(void *, void *, void *) = dlsym(cupti, "cuptiSubscribe");
+    CHECK(subscribe(&handle, ignore, NULL));
+    flood();
+}
+
+MAIN(SCENARIO(steadily), SCENARIO(then_another_kernel), SCENARIO(around_a_graph),
+     SCENARIO(beside_a_long_kernel), SCENARIO(from_threads), SCENARIO(then_a_library),
+     SCENARIO(then_a_profiler))
