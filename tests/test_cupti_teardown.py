@@ -1,7 +1,10 @@
 """CUPTI is torn down between trace windows, where that is safe. The simulator aborts where not."""
 
+import sys
+
 import pytest
 from cuda_support import DRIVERS, simulator, use_cuda
+from support import TESTS, launches, needs_gpu
 from test_cuda import transfers_of
 
 from whyidle.ledger.analysis import Analysis
@@ -124,3 +127,19 @@ def test_wrappers_record_what_cupti_does(bench, driver, program, scenario):
         return kernels, sizes, sorted(transfers_of(run))
 
     assert seen(is_linked=False) == seen(is_linked=True)
+
+
+@needs_gpu
+@pytest.mark.timeout(240)
+@pytest.mark.parametrize("later", ["nothing", "graph", "profiler", "compile", "nccl"])
+def test_pytorch_computes_and_launches_the_same_as_with_cupti_kept(bench, later):
+    words = sys.executable, TESTS / "real/torch_long.py", later
+    run = bench.use("gpu").run(*words)
+    manifest, report = run.recording.manifest, run.report()
+    assert GONE in manifest.functions
+    bench.env["WHYIDLE_KEEP_CUPTI"] = "1"
+    kept = bench.run(*words)
+    assert run.stdout == kept.stdout
+    if later != "compile":  # which tunes its kernels by timing them
+        assert launches(report) == launches(kept.report())
+        assert report["devices"][0]["launches_exact"] == (later != "profiler")

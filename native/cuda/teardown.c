@@ -26,7 +26,7 @@
 #define NEVER UINT64_MAX
 
 atomic_bool teardown_is_on;
-static atomic_bool is_forbidden, is_exiting, is_under_way;
+static atomic_bool is_forbidden, is_exiting, is_under_way, came_on_beat;
 static _Atomic unsigned calls_under_way;
 static _Atomic uint64_t next_change;
 static struct token_bucket budget;
@@ -96,6 +96,7 @@ static bool restore(void) {
         journal_note("cuda", "refusal", nvidia.refusal);
     }
     next_change = 0;
+    came_on_beat = false;
     end_switch(&call);
     return is_back;
 }
@@ -136,11 +137,14 @@ COLD static void change(const void *context) {
     uint64_t time = now();
     next_change = time + TRY_EVERY;
     if (trace_gate_is_torn_down()) {
-        if (is_forbidden || bucket_level(&budget, time) > 0)
+        if (is_forbidden || bucket_level(&budget, time) > 0) {
             trace_gate_restore_cupti();
+            came_on_beat = true;
+        }
     } else if (is_forbidden) {
         next_change = NEVER;
-    } else if (bucket_level(&budget, time) > -MAX_SAVED_UP) {
+    } else if (came_on_beat || bucket_level(&budget, time) > -MAX_SAVED_UP) {
+        /* A debt puts off the next beat. One that is run up by being needed keeps CUPTI here. */
         context_at_hand = context;
         trace_gate_tear_down(tear_down, restore, time);
     }

@@ -22,6 +22,9 @@ _COSTS_UNDER_CUPTI_IN_PYTHON = 2400, 2900  # as in eager PyTorch
 _COST_OF_EVENT = 7 * MICROSECOND
 # For each kernel of a graph's replay, and extra if it is timed.
 _COSTS_OF_NODE = 250, 850
+# Without CUPTI, a graph with no branches is launched in this time, whatever its size.
+_BARE_GRAPH_LAUNCH = 8 * MICROSECOND
+_MAX_COST_OF_NODE = 600  # the rest is the driver's own work on branches, or a full queue
 
 _MAX_CALLS = 200_000  # from the middle of a longer run
 _LATENCY = 10 * MICROSECOND  # from a launch's return until the device could start it
@@ -45,15 +48,45 @@ def cost_of_graphs(account: Account) -> int:
         return 0
     c, launches = account.schedule.commands, account.launches
     is_node = account.recording.calls.nested[c.row[launches]] & account.api.has_graphs
-    return (int(is_node.sum()) + account.tally.kernels_in_replays) * _COSTS_OF_NODE[0]
+    return (int(is_node.sum()) + account.tally.kernels_in_replays) * _cost_of_node(
+        account.recording
+    )
+
+
+def _cost_of_node(recording: Recording) -> int:
+    """CUPTI spends it within a graph's launch, so the replays that were not traced show it."""
+    calls, sizes = recording.calls, _graph_sizes(recording)
+    if not sizes.any():
+        return _COSTS_OF_NODE[0]
+    middle = _middle_calls(recording)
+    rows = middle.start + np.flatnonzero(calls.kind[middle] == Kind.KERNEL)
+    rows = rows[calls.succeeded[rows] & (sizes[calls.subject[rows]] > 0)]
+    rows = np.setdiff1d(rows, recording.column("timings", "call"))
+    if len(rows) < _MIN_STEPS:
+        return _COSTS_OF_NODE[0]
+    each = (calls.duration[rows].astype(int) - _BARE_GRAPH_LAUNCH) / sizes[calls.subject[rows]]
+    return int(np.clip(np.median(each), 0, _MAX_COST_OF_NODE))
+
+
+def _graph_sizes(recording: Recording) -> Ints:
+    """The kernels of each launch config that is a whole replay. The last is 0, for no config."""
+    sizes = np.zeros(len(recording.manifest.configs) + 1, np.int64)
+    for graph in recording.manifest.graphs:
+        sizes[graph.config] = sum(each.count for each in graph.kernels)
+    return sizes
+
+
+def _middle_calls(recording: Recording) -> slice:
+    first = max((len(recording.calls) - _MAX_CALLS) // 2, 0)
+    return slice(first, first + _MAX_CALLS)
 
 
 def exposed_share(account: Account) -> float:
     """Of the launches, those whose cost on the host delays the device: it runs dry at one of them
     or at a later one, before the host has waited for it."""
-    commands, first = account.schedule.commands, (len(account.recording.calls) - _MAX_CALLS) // 2
+    commands, middle = account.schedule.commands, _middle_calls(account.recording)
     rows = commands.row
-    launches = np.flatnonzero(commands.is_kernel & (rows >= first) & (rows < first + _MAX_CALLS))
+    launches = np.flatnonzero(commands.is_kernel & (rows >= middle.start) & (rows < middle.stop))
     launches = launches[commands[launches].device == account.index]
     if not len(launches):
         return 1
@@ -85,7 +118,7 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     fixed = exposed * (
         np.count_nonzero(~calls.nested) * _COST_OF_CALL
         + with_cupti * per_command
-        + in_graphs * _COSTS_OF_NODE[0]
+        + in_graphs * _cost_of_node(recording)
         + np.count_nonzero((calls.site >= 0) & ~calls.nested) * _COST_OF_STACK
         + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
     )
@@ -127,9 +160,7 @@ def _usual_costs(recording: Recording, timed: Ints, per_timing: int) -> Ints:
         for holds in (lambda api: api.has_tracer, lambda api: api.has_graphs)
     )
     is_kernel = calls.kind[timed] == Kind.KERNEL
-    nodes = np.zeros(len(recording.manifest.configs) + 1, np.int64)
-    for graph in recording.manifest.graphs:
-        nodes[graph.config] = sum(each.count for each in graph.kernels)
+    nodes = _graph_sizes(recording)
     of_call = per_timing + nodes[np.where(is_kernel, calls.subject[timed], -1)] * _COSTS_OF_NODE[1]
     of_traced = np.where(calls.nested[timed], _COSTS_OF_NODE[1] * (has_graphs & is_kernel), of_call)
     return np.where(traced, of_traced, np.append(per_event, [0])[calls.device[timed]])
