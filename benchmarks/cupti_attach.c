@@ -30,7 +30,9 @@ void start_tracing(void) {
     CALL(cuptiActivityEnable, KERNELS);
 }
 
-void stop_tracing(void) {
+/* Not for a program that has graphs: see native/cuda/teardown.c. */
+void leave(void) {
     CALL(cuptiActivityDisable, KERNELS);
     CALL(cuptiActivityFlushAll, 0);
+    CALL(cuptiFinalize);
 }

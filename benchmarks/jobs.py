@@ -139,7 +139,7 @@ def on_cuda(step: Callable[[], object]) -> Job:
         attached = ctypes.CDLL(os.environ["CUDA_INJECTION64_PATH"])
         attached.start_tracing()
         steps(1)
-        attached.stop_tracing()
+        attached.leave()
     return timed(steps)
 
 

@@ -39,10 +39,8 @@ DORMANT = [sys.executable, "-m", "whyidle", "run", "--dormant"]
 WITH_VARIABLES = 'eval "$("$0" -m whyidle env --folder {name})" && exec "$@"'
 UNATTENDED = ["sh", "-c", WITH_VARIABLES, sys.executable]
 PAIRS = [
-    ("whyidle", "CUPTI attached"),
-    ("whyidle", "CUPTI has traced"),
-    ("CUPTI has traced", "CUPTI attached"),
-    ("dormant", "CUPTI attached"),
+    ("whyidle", "CUPTI kept"),
+    ("whyidle", "CUPTI has left"),
     ("whyidle", "recorder alone"),
     ("whyidle", "other whyidle"),
     ("torch.profiler", "whyidle"),
@@ -63,6 +61,7 @@ class Job:
     cores: int = 1  # for its main thread and those that it starts; with 0 it is not pinned
     all_at_once: bool = False
     is_cuda: bool = False
+    has_graph: bool = False
 
     def command(self, folder: Path) -> list[str]:
         if self.name != "empty":
@@ -78,8 +77,8 @@ JOBS = [
     Job("hashcat", 100, (20, 150), cores=0),
     Job("empty", 3000, (500, 3000)),
     Job("pytorch", 200, (4, 100), all_at_once=True, is_cuda=True),
-    Job("graph", 600, (20, 200), is_cuda=True),
-    Job("decode", 200, (10, 100), is_cuda=True),
+    Job("graph", 600, (20, 200), is_cuda=True, has_graph=True),
+    Job("decode", 200, (10, 100), is_cuda=True, has_graph=True),
     Job("generate", 5, (1, 2), is_cuda=True),
     Job("resnet", 20, (2, 8), is_cuda=True),
 ]
@@ -90,13 +89,14 @@ def arms_of(job: Job, folder: Path, peer: str | None, has_floors: bool) -> tuple
     plain = job.command(folder)
     cheap = {"plain": plain, "whyidle": [*RECORD, "--", *plain]}
     costly = {"plain": plain, "whyidle --exact": [*RECORD, "--exact", "--", *plain]}
-    if job.is_cuda and has_floors:
+    if job.is_cuda and not job.has_graph and has_floors:
         flags = ["-std=gnu11", "-shared", "-fPIC", f'-DCUPTI="{installed_cuptis()[0]}"']
         subprocess.run(
             ["gcc", *flags, HERE / "cupti_attach.c", "-o", folder / "attach"], check=True
         )
-        cheap["CUPTI attached"] = ["env", f"CUDA_INJECTION64_PATH={folder}/attach", *plain]
-        cheap["CUPTI has traced"] = [*cheap["CUPTI attached"], "--trace-once"]
+        attached = ["env", f"CUDA_INJECTION64_PATH={folder}/attach", *plain]
+        cheap["CUPTI has left"] = [*attached, "--trace-once"]
+        cheap["CUPTI kept"] = ["env", "WHYIDLE_KEEP_CUPTI=1", *cheap["whyidle"]]
     if job.is_cuda:
         costly["whyidle"] = cheap["whyidle"]
         costly["torch.profiler"] = [*plain, "--with-profiler"]
@@ -219,7 +219,9 @@ def main() -> None:
     parser.add_argument("--costly-groups", type=int, default=4, help="with --exact and the peers")
     parser.add_argument("--seconds", type=float, default=5, help="for each group")
     parser.add_argument("--alone", action="store_true", help="add the recorder with no samplers")
-    parser.add_argument("--floors", action="store_true", help="add CUPTI with no recorder")
+    parser.add_argument(
+        "--floors", action="store_true", help="add CUPTI alone, and never torn down"
+    )
     parser.add_argument("--keep", type=Path, help="a folder for each job's first recording")
     parser.add_argument("--dormant", action="store_true", help="add one that is never woken")
     parser.add_argument("--control", action="store_true", help="add a second plain arm")

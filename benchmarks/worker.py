@@ -43,8 +43,8 @@ class Worker:
     @functools.cached_property
     def _job(self) -> psutil.Process:
         """The last process in the family that reads our pipe, or the program that it runs."""
-        pipe = Path(f"/proc/{self._process.pid}/fd/0").readlink()
-        *_, job = (p for p in self._family() if Path(f"/proc/{p.pid}/fd/0").readlink() == pipe)
+        pipe = _input_of(self._process)
+        *_, job = (each for each in self._family() if _input_of(each) == pipe)
         return next(iter(job.children()), job)
 
     def pin(self, cores: list[int], tracers_core: int | None = None) -> None:
@@ -69,6 +69,12 @@ class Worker:
             _signal(self._family(), signal.SIGKILL)
             self._process.wait()
         self._errors.close()
+
+
+def _input_of(process: psutil.Process) -> Path | None:
+    with contextlib.suppress(FileNotFoundError):  # a tracer's helper may have closed it
+        return Path(f"/proc/{process.pid}/fd/0").readlink()
+    return None
 
 
 def _signal(processes: list[psutil.Process], number: signal.Signals) -> None:

@@ -37,7 +37,7 @@ def test_it_returns_for_a_window_every_few_seconds(bench, driver):
     assert kernel["name"] == "ns::spin<1>"
     timed, rows = flood.run.recording.tables["timings"]["call"], flood.own["index"]
     assert timed.is_between(rows[0], rows[1]).sum() == 0
-    assert timed.is_between(rows[1], rows[2]).sum() > 1000
+    assert 1000 < timed.is_between(rows[1], rows[2]).sum() < 2000
 
 
 @pytest.mark.parametrize("driver", DRIVERS)

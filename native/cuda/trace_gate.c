@@ -18,7 +18,7 @@
 #define SMALL_GRAPH 48
 /* A program too quick to be timed throughout pays for its many calls too, so it gets fewer. */
 #define PRICE_OF_REOPENING (2 * FAIR_WINDOW * PRICE)
-
+#define ENOUGH_TO_REOPEN (PRICE_OF_REOPENING + FAIR_WINDOW * PRICE)
 /* CUPTI stays for a while after it was needed, since there may be more to come. */
 #define STAY_AFTER_NEW (100 * MILLISECONDS)
 #define STAY_AFTER_LONG (2 * SECONDS)
@@ -53,8 +53,12 @@ static bool is_open(enum state which) { return which != CLOSED && which < ASLEEP
 /* Under the lock. False if the gate has had to stop. */
 static bool restore_cupti(void) {
     bool (*restore)(void) = bring_back;
-    if (restore && state != STOPPED && !restore())
+    if (!restore)
+        return state != STOPPED;
+    if (state != STOPPED && !restore())
         state = STOPPED;
+    /* What was saved up meanwhile has paid for its return. */
+    bucket_take(&buckets[FAIR], now(), 0, ENOUGH_TO_REOPEN + FAIR_WINDOW / 8 * PRICE);
     bring_back = NULL;
     return state != STOPPED;
 }
@@ -108,7 +112,7 @@ int trace_gate_wake(void) {
 void trace_gate_sleep(void) { change_now(ASLEEP, ASLEEP); }
 
 static enum state choose(enum state last, bool is_wanted, uint64_t time) {
-    int64_t enough = last == FAIR ? 0 : PRICE_OF_REOPENING + FAIR_WINDOW * PRICE;
+    int64_t enough = last == FAIR ? 0 : ENOUGH_TO_REOPEN;
     if (!LOAD_RELAXED(bring_back) && bucket_level(&buckets[FAIR], time) >= enough)
         return FAIR;
     if (last != CLOSED && LOAD_RELAXED(commands_left) > 0)

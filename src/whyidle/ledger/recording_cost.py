@@ -24,7 +24,7 @@ _COST_OF_EVENT = 7 * MICROSECOND
 _COSTS_OF_NODE = 250, 850
 # Without CUPTI, a graph with no branches is launched in this time, whatever its size.
 _BARE_GRAPH_LAUNCH = 8 * MICROSECOND
-_MAX_COST_OF_NODE = 600  # the rest is the driver's own work on branches, or a full queue
+_MAX_COST_OF_NODE = 300  # the rest is the driver's own work, or a full queue
 
 _MAX_CALLS = 200_000  # from the middle of a longer run
 _LATENCY = 10 * MICROSECOND  # from a launch's return until the device could start it
