@@ -31,5 +31,5 @@ void *loader_open_loaded(const char *path);
 const char *loader_name_of(const void *address);
 bool loader_walk(library_visitor *visit, void *argument);
 /* Whether anything that is loaded names a library that starts so among its needs, apart from those
- * whose path has `exception`. It waits for a fork. */
+ * whose path has `exception`. It waits for a fork. Every caller must ask the same. */
 bool loader_is_linked_to(const char *start_of_name, const char *exception);

@@ -150,11 +150,17 @@ void loader_expect_new(void) { list_is_inherited = false; }
 
 struct need {
     const char *start_of_name, *exception;
+    unsigned long long loads; /* so far, in this walk */
 };
+
+/* As of the last walk that found none. A whole walk of PyTorch's libraries takes 0.5 ms. */
+static _Atomic unsigned long long loads_without_need;
 
 static int has_need(struct dl_phdr_info *library, size_t size, void *argument) {
     (void)size;
-    const struct need *need = argument;
+    struct need *need = argument;
+    if ((need->loads = library->dlpi_adds) == loads_without_need)
+        return -1;
     const ElfW(Dyn) *first = NULL;
     for (int i = 0; i < library->dlpi_phnum; i++)
         if (library->dlpi_phdr[i].p_type == PT_DYNAMIC)
@@ -174,7 +180,10 @@ static int has_need(struct dl_phdr_info *library, size_t size, void *argument) {
 
 bool loader_is_linked_to(const char *start_of_name, const char *exception) {
     pthread_rwlock_rdlock(&walks);
-    bool is_linked = dl_iterate_phdr(has_need, &(struct need){start_of_name, exception});
+    struct need need = {start_of_name, exception, 0};
+    bool is_linked = dl_iterate_phdr(has_need, &need) > 0;
     pthread_rwlock_unlock(&walks);
+    if (!is_linked)
+        loads_without_need = need.loads;
     return is_linked;
 }

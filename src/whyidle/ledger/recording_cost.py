@@ -19,6 +19,7 @@ _COST_OF_STACK = 10 * MICROSECOND
 # Per command, and extra per timed command. Under Python, CUPTI runs with cold caches.
 _COSTS_UNDER_CUPTI = 600, 700
 _COSTS_UNDER_CUPTI_IN_PYTHON = 2400, 2900  # as in eager PyTorch
+_COST_OF_WRAPPER_IN_PYTHON = 900  # per command while CUPTI is torn down
 _COST_OF_EVENT = 7 * MICROSECOND
 # For each kernel of a graph's replay, and extra if it is timed.
 _COSTS_OF_NODE = 250, 850
@@ -118,6 +119,7 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     fixed = exposed * (
         np.count_nonzero(~calls.nested) * _COST_OF_CALL
         + with_cupti * per_command
+        + without * _COST_OF_WRAPPER_IN_PYTHON * is_python
         + in_graphs * _cost_of_node(recording)
         + np.count_nonzero((calls.site >= 0) & ~calls.nested) * _COST_OF_STACK
         + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
