@@ -310,3 +310,13 @@ def test_a_warm_up_in_a_compiler_is_not_taken_for_loading_data(below, advice):
 def test_an_operands_call_is_not_taken_for_the_operation(call, is_copy):
     job = looping(lambda job, _: job.compute(20 * MS, at=at(12, call)))
     assert (labels(job.recording()) == [("host-bound", "array-copy")]) == is_copy
+
+
+def test_a_conversion_is_not_charged_with_a_longer_product_on_its_line():
+    def host(job, _):
+        job.compute(10 * MS, at=at(12, "b.astype()"))
+        job.compute(25 * MS, at=at(12, "a @ b.astype()"))
+
+    product, conversion = findings(looping(host))
+    assert product["cause"] != conversion["cause"] == "array-copy"
+    assert conversion["cost_per_step_s"] == pytest.approx(0.01, rel=0.2)

@@ -8,6 +8,7 @@ from cuda_support import DRIVERS, use_cuda
 from support import rules
 from virtual import US, Program
 
+from whyidle.ledger.recording_cost import cost_of_graphs
 from whyidle.recording.limits import DamageError
 from whyidle.recording.manifest import GRAPH_NODE, Graph, GraphKernel
 from whyidle.recording.manifest_checks import check_manifest
@@ -143,6 +144,20 @@ def test_a_program_is_not_blamed_for_what_cupti_adds_to_a_graph(nodes, blamed):
     assert [finding.rule for finding in job.diagnosis().findings] == blamed
     is_named = any("CUPTI slows the launch of a graph" in note for note in caveats(job.diagnosis()))
     assert is_named == (not blamed)
+
+
+@pytest.mark.parametrize(("launch", "of_node"), [(8 * US, 0), (58 * US, 100), (900 * US, 300)])
+def test_what_cupti_adds_to_a_graph_is_read_from_its_untraced_launches(
+    monkeypatch, launch, of_node
+):
+    monkeypatch.setattr("virtual.CALL", launch)
+    job = Program("cuda", timed=lambda number: number < 10)
+    job.launch(US, "node")
+    for _ in range(100):
+        job.launch(1000 * US, "graph"), job.finish()
+    job.manifest.functions.append(GRAPH_NODE)
+    job.manifest.graphs = [Graph(1, 1000 * US, [GraphKernel(0, 500, 1000 * US)])]
+    assert cost_of_graphs(job.analysis().main) == 100 * 500 * of_node
 
 
 def test_graphs_of_one_name_in_two_processes(bench):

@@ -62,7 +62,9 @@ def _is_symptom(other: Finding, finding: Finding) -> bool:
         return finding.cost >= other.cost / 4
     if cause and cause.is_of_scheduler and other.rule not in WAIT_RULES:
         return False  # the thread loses its core at whatever line takes its time
-    return _line_of(finding) == _line_of(other) != "" and finding.cost >= other.cost / 3
+    # Parts of one finding are different work, as a conversion and a product on one line are.
+    least = other.cost if cause and finding.rule == other.rule else other.cost / 3
+    return _line_of(finding) == _line_of(other) != "" and finding.cost >= least
 
 
 def _line_of(finding: Finding) -> str:
