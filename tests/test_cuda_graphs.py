@@ -147,14 +147,11 @@ def test_a_program_is_not_blamed_for_what_cupti_adds_to_a_graph(nodes, blamed):
 
 
 @pytest.mark.parametrize(("launch", "of_node"), [(8 * US, 0), (58 * US, 100), (900 * US, 300)])
-def test_what_cupti_adds_to_a_graph_is_read_from_its_untraced_launches(
-    monkeypatch, launch, of_node
-):
-    monkeypatch.setattr("virtual.CALL", launch)
+def test_what_cupti_adds_to_a_graph_is_read_from_its_untraced_launches(launch, of_node):
     job = Program("cuda", timed=lambda number: number < 10)
     job.launch(US, "node")
     for _ in range(100):
-        job.launch(1000 * US, "graph"), job.finish()
+        job.launch(1000 * US, "graph", lasts=launch), job.finish()
     job.manifest.functions.append(GRAPH_NODE)
     job.manifest.graphs = [Graph(1, 1000 * US, [GraphKernel(0, 500, 1000 * US)])]
     assert cost_of_graphs(job.analysis().main) == 100 * 500 * of_node

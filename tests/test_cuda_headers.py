@@ -11,7 +11,7 @@ from support import TESTS
 NATIVE = TESTS.parent / "native"
 TABLE = (NATIVE / "cuda/functions.c").read_text()
 ROWS = re.findall(r'\{"(cu\w+)", .*, (\w+), (\w+), (\w+)\}', TABLE)
-UNREAD = "PLAIN", "START", "LOAD"
+UNREAD = "PLAIN", "START", "LOAD", "KEEPS_CUPTI"
 FUNCTIONS = [(name, stream, size) for name, role, stream, size in ROWS if role not in UNREAD]
 SIZES = "ByteCount|N|bytesize|sizes?|count|Width|Height"
 OLDER = [pytest.param(version, marks=pytest.mark.slow) for version in ("12.1", "11.8")]

@@ -70,13 +70,39 @@ def test_threads_lose_no_launch_as_it_comes_and_goes(bench, driver):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_a_linked_library_brings_it_back_and_puts_the_count_in_doubt(bench, driver):
+@pytest.mark.parametrize("goes_on", [0, 1])
+def test_a_linked_library_brings_it_back_and_puts_the_count_in_doubt(bench, driver, goes_on):
     builder = bench.builder
     source = builder.source("linked.c", "int cuInit(int); int start(void) { return cuInit(0); }")
     flags = ["-shared", "-fPIC", source, simulator(builder) / "libcuda.so.1"]
-    flood = Flood(bench, driver, "then_a_library", 0.3, builder.compile("liblinked.so", *flags))
-    assert (flood.switches, "linked" in flood.reason) == ([GONE, BACK], True)
+    library = builder.compile("liblinked.so", *flags)
+    flood = Flood(bench, driver, "then_a_library", 0.3, library, goes_on)
+    assert flood.switches[: 1 + goes_on] == [GONE, BACK][: 1 + goes_on]
     assert not flood.device["launches_exact"]
+
+
+def test_a_call_that_passed_the_wrappers_by_puts_the_count_in_doubt(bench):
+    flood = Flood(bench, "test", "then_directly")
+    assert (flood.reason, flood.device["launches_exact"]) == ("calls the driver directly", False)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "reason"), [("after_a_host_function", "unsafe"), ("after_counters", "counters")]
+)
+def test_it_stays_where_leaving_could_harm(bench, scenario, reason):
+    flood = Flood(bench, "test", scenario)
+    assert (flood.switches, reason in flood.reason, flood.is_counted) == ([], True, True)
+
+
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_call_under_the_loaders_lock_does_not_wait_for_ever(bench, driver):
+    source = (
+        "#include <signal.h>\n__attribute__((constructor)) void start(void) { raise(SIGUSR1); }"
+    )
+    flood = Flood(
+        bench, driver, "then_two_loads", 0.3, bench.builder.library("libraises.so", source)
+    )
+    assert flood.switches == [GONE, BACK]
 
 
 def test_the_programs_own_profiler_can_start_while_it_is_gone(bench):

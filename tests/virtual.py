@@ -247,7 +247,16 @@ class Program:
         return {"queue": queue, "device": self._rows["queues"][queue][1]}
 
     def _enqueue(
-        self, kind, duration, amount=0, subject=-1, blocking=False, at=None, queue=0, after=()
+        self,
+        kind,
+        duration,
+        amount=0,
+        subject=-1,
+        blocking=False,
+        at=None,
+        queue=0,
+        after=(),
+        lasts=CALL,
     ):
         columns = {"amount": amount, "subject": subject} | self._on(queue)
         sort = kind, amount, subject, columns["device"]
@@ -263,11 +272,11 @@ class Program:
         self._pending.append(command)
         self._rows["waits"] += [(command.row, event.row) for event in after]
         if blocking or not self.holds_work:
-            self._submit(self.now + CALL)
+            self._submit(self.now + lasts)
         if blocking:
             self._wait(kind, [command], at, chosen=is_chosen, **columns)
         else:
-            self.call(kind, at=at, chosen=is_chosen, **columns)
+            self.call(kind, lasts, at=at, chosen=is_chosen, **columns)
         return command
 
     def _submit(self, time):

@@ -9,6 +9,7 @@
 #include "core/journal.h"
 #include "core/libraries.h"
 #include "nvrtc.h"
+#include "teardown.h"
 #include "timer.h"
 
 #define OWN_PROFILER "it started a profiler of its own"
@@ -18,6 +19,9 @@
     X(cuptiSubscribe_v2)                                                                           \
     X(cuptiActivityEnable)                                                                         \
     X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback)
+
+/* These work beside ours, and a teardown would end them. */
+#define COUNTERS_CALLS(X) X(cuptiProfilerInitialize) X(cuptiPCSamplingEnable)
 
 static atomic_bool program_profiles;
 
@@ -53,13 +57,13 @@ EXPORT int InitializeInjection(void) {
     return 1;
 }
 
-bool cuda_is_profilers_call(const char *name) {
+void cuda_give_way_to(const char *name) {
 #define X(function) !strcmp(name, #function) ||
-    return !strncmp(name, "cupti", strlen("cupti")) && (PROFILERS_CALLS(X) false);
+    if (COUNTERS_CALLS(X) false)
+        teardown_forbid("reads counters through CUPTI");
+    if (!(PROFILERS_CALLS(X) false))
+        return;
 #undef X
-}
-
-void cuda_give_way(void) {
     program_profiles = true;
     if (timer_stop(true))
         note_refusal(OWN_PROFILER);
@@ -67,7 +71,7 @@ void cuda_give_way(void) {
 
 /* RTLD_NEXT would miss a CUPTI that came in with a Python module. */
 static void *real(const char *name, const void *caller) {
-    cuda_give_way();
+    cuda_give_way_to(name);
     const char *path = loader_name_of(caller);
     void *library = *path ? loader_open_loaded(path) : NULL;
     void *found = library ? loader_find(library, name) : NULL;
@@ -82,3 +86,4 @@ static void *real(const char *name, const void *caller) {
         return next ? next(first, second, third, fourth) : RESULT_NO_CUPTI;                        \
     }
 PROFILERS_CALLS(GIVE_WAY_TO)
+COUNTERS_CALLS(GIVE_WAY_TO)

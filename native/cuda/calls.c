@@ -66,10 +66,9 @@ COLD static void enter_off_stream(struct cuda_call *open, const struct callback 
         wait_for_context(&open->call, named ? named : data->context);
     } else if (role == FREE) {
         open->call.record->handle = (uintptr_t)pointer_at(data, 0);
-    } else if (role == LOAD) { /* only CUPTI shows its cubin */
-        trace_gate_need_cupti();
     } else if (role == END_STREAM) {
-        if (teardown_is_on && (captures_in_progress || !stream_ends_idle(pointer_at(data, 0))))
+        if (teardown_is_allowed() &&
+            (captures_in_progress || !stream_ends_idle(pointer_at(data, 0))))
             teardown_forbid("destroys a stream that may be busy");
     } else if (role == BEGIN_CAPTURE || role == INSTANTIATE) {
         teardown_forbid(HAS_GRAPHS);
@@ -101,10 +100,14 @@ static void enter(struct cuda_call *open, const struct function *function, bool 
     open->per_thread = per_thread;
     open->stream = NULL, open->issued = NULL, open->stats = NULL;
     open->callback = 0, open->holds_gate = false;
-    if (role == POLL_EVENT || role == POLL_STREAM)
+    if (role == KEEPS_CUPTI)
+        teardown_forbid("calls a function that makes a teardown unsafe");
+    if (role == POLL_EVENT || role == POLL_STREAM || role == KEEPS_CUPTI)
         return;
     if (role == GRAPH)
         teardown_forbid(HAS_GRAPHS);
+    if (role == LOAD) /* only CUPTI shows its cubin */
+        trace_gate_need_cupti();
     call_begin(&open->call, op_of(function), true);
     if (role > FINISH) {
         enter_off_stream(open, data);
@@ -170,6 +173,8 @@ static void leave(struct cuda_call *open, const struct callback *data) {
         note_poll(open, data, result);
         return;
     }
+    if (role == KEEPS_CUPTI)
+        return;
     if (role <= LAST_COMMAND) {
         if (!result && open->stream)
             command_leave(open, data);
@@ -210,7 +215,7 @@ __attribute__((hot, flatten)) void calls_on_callback(void *unused, int domain, u
         /* With a depth, it is we or another API's driver that call. */
         if (!open->function && !this_thread.depth && callback_hold(id)) {
             if (function->role < PLAIN || function->role > NEW_CONTEXT)
-                teardown_forbid("calls the driver directly");
+                teardown_note_bypass();
             enter(open, function, by_callback[id].per_thread, data);
         }
         if (open->function == function && !open->callback) {

@@ -112,6 +112,27 @@ const struct function driver_functions[] = {
     {"cuLinkAddData_v2", "load-program", LOAD, NONE, NONE},
     {"cuLinkAddFile_v2", "load-program", LOAD, NONE, NONE},
     {"cuLinkComplete", "load-program", LOAD, NONE, NONE},
+    /* These may make a stream wait for the host, and a teardown waits for every stream. */
+    {"cuLaunchHostFunc", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuLaunchHostFunc_v2", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamAddCallback", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamWaitValue32", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamWaitValue32_v2", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamWaitValue64", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamWaitValue64_v2", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamBatchMemOp", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamBatchMemOp_v2", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuWaitExternalSemaphoresAsync", "", KEEPS_CUPTI, NONE, NONE},
+    /* After these, a stream may not be asked whether it is idle. */
+    {"cuStreamDestroy", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuCtxDestroy", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuCtxDetach", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuGreenCtxDestroy", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuDevicePrimaryCtxReset", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuDevicePrimaryCtxRelease", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamBeginCapture", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamBeginCaptureToCig", "", KEEPS_CUPTI, NONE, NONE},
+    {"cuStreamBeginRecaptureToGraph", "", KEEPS_CUPTI, NONE, NONE},
 };
 
 const size_t driver_function_count = COUNT(driver_functions);

@@ -5,7 +5,7 @@
 #include "base/support.h"
 
 #define NONE (-1)
-#define MAX_FUNCTIONS 128
+#define MAX_FUNCTIONS 160
 
 /* The commands come first, and among them those that take the device's time. */
 enum role {
@@ -43,6 +43,7 @@ enum role {
     ALLOCATE_ROWS,
     FREE,
     CHANGE_GRAPH,
+    KEEPS_CUPTI, /* and gets no record */
     PLAIN, /* from here to NEW_CONTEXT, little is lost if one is missed */
     START,
     LOAD,

@@ -87,7 +87,7 @@ static void try_library(void *library) {
         return;
     }
     nvidia.cupti_version = version;
-    note_result(result ? result : nvidia.cuptiSubscribe(&nvidia.subscriber, attempt.callback, NULL));
+    note_result(result ?: nvidia.cuptiSubscribe(&nvidia.subscriber, attempt.callback, NULL));
 }
 
 static void try_path(const char *start, size_t length, const char *middle, const char *end) {

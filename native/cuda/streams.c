@@ -16,7 +16,6 @@ struct context {
 
 static struct handle_map contexts, streams;
 _Atomic(struct stream *) streams_in_use;
-static _Atomic(struct stream *) streams_created;
 static _Atomic uint32_t era = 1, changes, device_of_ordinal[MAX_DEVICES];
 
 static int attribute(int ordinal, int which) {
@@ -153,14 +152,8 @@ void stream_created(const void *handle, const void *context) {
         stream->queue = 0;
         stream->device = device;
     }
-    changes++;
-    process_lock();
-    if (stream->life == UNHEARD) {
-        stream->next_created = streams_created;
-        streams_created = stream;
-    }
     stream->life = ALIVE;
-    process_unlock();
+    changes++;
 }
 
 bool stream_ends_idle(void *handle) {
@@ -180,15 +173,11 @@ static bool is_idle(const struct stream *stream, const void *context) {
     return !nvidia.cuStreamQuery((void *)(handle == context ? NULL : handle));
 }
 
-/* One that has had no command may still hold a host function, or wait for a word in memory. */
 bool streams_are_idle(const void *context) {
     for (const struct stream *each = streams_in_use; each; each = each->next)
         if (!is_idle(each, context))
             return false;
-    for (const struct stream *each = streams_created; each; each = each->next_created)
-        if (!is_idle(each, context))
-            return false;
-    return !nvidia.cuStreamQuery(NULL);
+    return true;
 }
 
 struct stream *stream_of_driver(uint32_t ordinal) {

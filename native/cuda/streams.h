@@ -10,9 +10,7 @@ struct stream {
     atomic_bool has_work; /* since its context was last waited for */
     bool is_listed;
     struct stream *next;
-    /* Of those whose creation was heard. */
     _Atomic enum { UNHEARD, ALIVE, DESTROYED } life;
-    struct stream *next_created;
 };
 
 /* `context` must be the calling thread's, unless it has been seen before. 0 for none. */

@@ -26,7 +26,9 @@
 #define NEVER UINT64_MAX
 
 atomic_bool teardown_is_on;
-static atomic_bool is_forbidden, is_exiting, is_under_way, came_on_beat;
+static atomic_bool is_forbidden, is_exiting, has_left_before, came_on_beat;
+/* The thread that is tearing it down, for which the others' calls wait. */
+static _Atomic(const struct thread *) under_way_on;
 static _Atomic unsigned calls_under_way;
 static _Atomic uint64_t next_change;
 static struct token_bucket budget;
@@ -54,7 +56,13 @@ void teardown_forbid(const char *reason) {
     }
 }
 
-void teardown_at_exit(void) { is_forbidden = is_exiting = true; }
+bool teardown_is_allowed(void) { return teardown_is_on && !is_forbidden; }
+
+void teardown_at_exit(void) {
+    is_forbidden = is_exiting = true;
+    if (teardown_is_on)
+        trace_gate_restore_cupti(); /* which waits for a switch, and now makes none */
+}
 
 /* Its calls would pass the wrappers by. */
 static bool finds_linked_library(void) {
@@ -65,10 +73,16 @@ static bool finds_linked_library(void) {
 }
 
 void teardown_watch_libraries(void) {
-    if (trace_gate_is_torn_down() && finds_linked_library()) {
+    if (trace_gate_is_torn_down() && finds_linked_library())
         trace_gate_restore_cupti();
+}
+
+void teardown_note_bypass(void) {
+    if (LOAD_RELAXED(is_forbidden) || !teardown_is_on || finds_linked_library())
+        return;
+    teardown_forbid("calls the driver directly");
+    if (has_left_before)
         miscount_note();
-    }
 }
 
 static void end_switch(struct call *call) {
@@ -79,6 +93,8 @@ static void end_switch(struct call *call) {
 }
 
 static bool restore(void) {
+    if (finds_linked_library())
+        miscount_note();
     if (is_exiting)
         return false;
     struct call call;
@@ -111,11 +127,13 @@ static bool is_safe(void) {
     this_thread.depth++;
     bool is_quiet = calls_under_way == 1 && !is_forbidden && streams_are_idle(context_at_hand);
     this_thread.depth--;
-    return is_quiet && !finds_linked_library();
+    return is_quiet;
 }
 
 static bool tear_down(void) {
-    is_under_way = true;
+    if (finds_linked_library())
+        return false;
+    under_way_on = &this_thread;
     if (is_safe()) {
         struct call call;
         call_begin(&call, OPERATION("(CUPTI leaves)", "collect"), true);
@@ -129,7 +147,7 @@ static bool tear_down(void) {
         is_asked = false;
         end_switch(&call);
     }
-    is_under_way = false;
+    has_left_before |= !nvidia.subscriber;
     return !nvidia.subscriber;
 }
 
@@ -147,17 +165,22 @@ COLD static void change(const void *context) {
         /* A debt puts off the next beat. One that is run up by being needed keeps CUPTI here. */
         context_at_hand = context;
         trace_gate_tear_down(tear_down, restore, time);
+        if (under_way_on == &this_thread)
+            under_way_on = NULL;
     }
     if (trace_gate_is_torn_down())
         next_change = time + 3 * BEAT / 2 - (wall_clock() + BEAT / 2) % BEAT;
 }
 
+COLD static void wait_for_teardown(void) {
+    for (uint64_t end = now() + PATIENCE_WITH_CUPTI; under_way_on && now() < end;)
+        os_yield();
+}
+
 void teardown_call_begins(const void *context) {
-    for (calls_under_way++; is_under_way; calls_under_way++) {
-        calls_under_way--;
-        while (is_under_way)
-            os_yield();
-    }
+    calls_under_way++;
+    if (under_way_on)
+        wait_for_teardown();
     if (context && this_thread.last_return >= LOAD_RELAXED(next_change))
         change(context);
 }

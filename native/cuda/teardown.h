@@ -12,6 +12,9 @@ void teardown_start(void (*at_exit)(void));
 extern atomic_bool teardown_is_on;
 /* For good. The next command restores CUPTI. `reason` completes "the program ...". */
 void teardown_forbid(const char *reason);
+bool teardown_is_allowed(void);
+/* For a call that CUPTI reports, and that passed the wrappers by. */
+void teardown_note_bypass(void);
 /* For the timer. */
 void teardown_watch_libraries(void);
 /* After either, CUPTI stays as it is. The first also ends the wrappers' records. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/token_bucket.h"
+#include "miscount.h"
 #include "nvidia.h"
 #include "os/clock.h"
 #include "os/threads.h"
@@ -36,6 +37,14 @@ static atomic_bool has_gaps, is_kept_open;
 static _Atomic(bool (*)(void)) bring_back; /* NULL unless CUPTI is torn down */
 static _Atomic uint64_t needed_until;
 _Atomic int captures_in_progress;
+
+/* CUPTI comes and goes under the lock. It may wait for the loader's, which this thread may hold. */
+static bool take_lock(void) {
+    if (os_lock_take_within(&lock, PATIENCE_WITH_CUPTI))
+        return true;
+    miscount_note();
+    return false;
+}
 
 static void pay(enum state account, uint64_t time, int64_t price) {
     bucket_take(&buckets[account], time, price, MAX_SAVED_UP);
@@ -92,7 +101,8 @@ COLD static int change_to(enum state next) {
 
 /* Unless the state has reached `limit`. */
 COLD static void change_now(enum state next, enum state limit) {
-    os_lock_take(&lock);
+    if (!take_lock())
+        return;
     if (state < limit)
         change_to(next);
     os_lock_release(&lock);
@@ -172,8 +182,9 @@ bool trace_gate_decide_replay(uint32_t nodes, uint64_t time, bool may_shut) {
 }
 
 void trace_gate_hold(void) {
-    os_lock_take(&lock);
     holders++;
+    if (!take_lock())
+        return;
     if (state == CLOSED)
         change_to(CHOSEN);
     else if (state == CHOSEN) /* the next replay may need it too */
@@ -193,7 +204,8 @@ void trace_gate_keep_open(void) {
 void trace_gate_stop(void) { change_now(STOPPED, STOPPED); }
 
 void trace_gate_restore_cupti(void) {
-    os_lock_take(&lock);
+    if (!take_lock())
+        return;
     restore_cupti();
     os_lock_release(&lock);
 }

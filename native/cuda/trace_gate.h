@@ -3,6 +3,8 @@
 
 #include "core/timing_stats.h"
 
+#define PATIENCE_WITH_CUPTI (2 * SECONDS)
+
 /* Opens a window, and returns CUPTI's result. The gate is asleep at first. */
 int trace_gate_wake(void);
 void trace_gate_sleep(void);

@@ -47,7 +47,7 @@ __attribute__((hot)) NOINLINE static int forward(unsigned place, const word *w) 
 #define HALF(X, n, a, b, c, d) EIGHT(X, n##a) EIGHT(X, n##b) EIGHT(X, n##c) EIGHT(X, n##d)
 #define SIXTY_FOUR(X, n) HALF(X, n, 0, 1, 2, 3) HALF(X, n, 4, 5, 6, 7)
 #define EACH_PLACE_IN_OCTAL(X)                                                                     \
-    SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) SIXTY_FOUR(X, 03)
+    SIXTY_FOUR(X, 00) SIXTY_FOUR(X, 01) SIXTY_FOUR(X, 02) SIXTY_FOUR(X, 03) SIXTY_FOUR(X, 04)
 
 #define DEFINE(place)                                                                              \
     static int wrapper_##place(PARAMETERS) {                                                       \

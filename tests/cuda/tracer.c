@@ -1,5 +1,6 @@
 /* As CUPTI does, it holds a buffer back while any command in it runs, and a forced flush gives
  * zeros for those. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -128,6 +129,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc fu
                            void *data) {
     if (subscriber || getenv("TEST_CUPTI_TAKEN") || (was_finalized && getenv("TEST_CUPTI_ONCE")))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    dlopen("libcuda.so.1", RTLD_NOW); /* which takes the loader's lock */
     if (!was_finalized)
         tracer = (struct tracer){on_call, on_started, on_command, traces_nodes, overwrite_ends};
     subscriber = function;
@@ -141,6 +143,8 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
         is_reported[id] = false;
     return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiProfilerInitialize(void *parameters) { return CUPTI_SUCCESS; }
 
 CUptiResult cuptiFinalize(void) {
     forget_tracer();

@@ -1,7 +1,9 @@
 /* Floods of CUDA launches, between whose trace windows CUPTI may be torn down. Each scenario prints
  * how many kernels it launched. */
+#define _GNU_SOURCE
 #include <cuda.h>
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 
@@ -112,7 +114,49 @@ static void from_threads(void) {
 static void then_a_library(void) {
     steadily();
     CHECK(!dlopen(arguments[1], RTLD_NOW));
+    if (argument(2, 0)) /* or it ends before the recorder next looks */
+        flood();
+}
+
+static void then_directly(void) {
+    steadily();
+    CHECK(!dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL));
+    __typeof__(&cuStreamSynchronize) wait_for = dlsym(RTLD_DEFAULT, "cuStreamSynchronize");
+    CHECK(wait_for(stream) || cuModuleLoadData(&module, assembly) || wait_for(stream));
+}
+
+static void do_nothing(void *unused) {}
+
+static void after_a_host_function(void) {
+    set_up();
+    CHECK(cuLaunchHostFunc(stream, do_nothing, NULL));
     flood();
+}
+
+static void after_counters(void) {
+    set_up();
+    CHECK(!dlsym(dlopen("libcupti.so.13", RTLD_NOW), "cuptiProfilerInitialize"));
+    flood();
+}
+
+static void *load_soon(void *unused) {
+    usleep(50000);
+    CHECK(cuCtxSetCurrent(context) || cuModuleLoadData(&module, assembly));
+    return unused;
+}
+
+/* The library's constructor raises this, and so it runs under the loader's lock. */
+static void load_second(int signal) {
+    usleep(300000);
+    CHECK(cuModuleLoadData(&module, assembly));
+}
+
+static void then_two_loads(void) {
+    pthread_t other;
+    steadily();
+    signal(SIGUSR1, load_second);
+    pthread_create(&other, NULL, load_soon, NULL);
+    CHECK(!dlopen(arguments[1], RTLD_NOW) || pthread_join(other, NULL));
 }
 
 static void ignore(void) {}
@@ -127,4 +171,5 @@ static void then_a_profiler(void) {
 
 MAIN(SCENARIO(steadily), SCENARIO(then_another_kernel), SCENARIO(around_a_graph),
      SCENARIO(beside_a_long_kernel), SCENARIO(from_threads), SCENARIO(then_a_library),
-     SCENARIO(then_a_profiler))
+     SCENARIO(then_directly), SCENARIO(after_a_host_function), SCENARIO(after_counters),
+     SCENARIO(then_two_loads), SCENARIO(then_a_profiler))

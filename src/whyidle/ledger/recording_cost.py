@@ -111,10 +111,11 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
         by_class = np.bincount(c.command_class, minlength=len(c.classes))
         in_graphs += int(by_class[nodes.replay] @ nodes.count)
     timed = recording.column("timings", "call")
-    with_cupti = int(np.count_nonzero(c.has_tracer & c.is_work & ~is_nested))
+    is_traced = c.has_tracer & c.is_work & ~is_nested
+    with_cupti = int(np.count_nonzero(is_traced))
     if without := _commands_without_cupti(recording):
         # The steps with timings are then set against steps that have no CUPTI at all.
-        with_cupti = max(with_cupti - without - len(timed), 0)
+        with_cupti = max(int(np.count_nonzero(is_traced & ~c.timed)) - without, 0)
         per_timing += per_command
     fixed = exposed * (
         np.count_nonzero(~calls.nested) * _COST_OF_CALL
