@@ -128,16 +128,20 @@ def test_what_a_timing_is_said_to_cost_is_what_it_slowed_the_launches(name):
     assert abs(analysis.cost.timing - observed * count) < 0.01 * recording.manifest.wall
 
 
-@pytest.mark.parametrize(("arm", "timed"), [("**whyidle**", 0), ("whyidle `--exact`", 1)])
-def test_the_cost_said_for_the_benchmarks_loop_is_within_what_was_measured(arm, timed):
+@pytest.mark.parametrize(
+    ("arm", "timed"), [("whyidle with CUPTI kept", 0), ("whyidle `--exact`", 1)]
+)
+def test_the_cost_said_for_the_benchmarks_loop_is_within_two_points_of_what_was_measured(
+    arm, timed
+):
     """The loop has 54 tiny kernels in a step of 1.9 ms."""
     page = (TESTS.parent / "docs/performance.md").read_text().partition("\n## CUDA\n")[2]
-    row = re.search(rf"\| {re.escape(arm)} \|[^(]*\(([\d.]+) to ([\d.]+)\)", page)
+    row = re.search(rf"\| {re.escape(arm)} \| ([\d.]+)×", page)
     job = Program("cuda", timed=lambda _: timed, python=True)
     for _ in range(20 * 54):
         job.launch(2 * US)
         job.compute(1900 * US // 54 - CALL, at=1)
-    assert float(row[1]) < 1 + job.analysis().recording_cost / job.now < float(row[2])
+    assert 1 + job.analysis().recording_cost / job.now == pytest.approx(float(row[1]), abs=0.02)
 
 
 def test_imports_are_not_blamed():
