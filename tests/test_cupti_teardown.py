@@ -4,8 +4,10 @@ import sys
 
 import pytest
 from cuda_support import DRIVERS, simulator, use_cuda
+from made_up import report, saved
 from support import TESTS, launches, needs_gpu
 from test_cuda import transfers_of
+from virtual import US, Program
 
 from whyidle.ledger.analysis import Analysis
 from whyidle.recording.manifest import CUPTI_LEAVES, CUPTI_RETURNS
@@ -141,6 +143,16 @@ def test_the_stated_cost_leaves_out_the_launches_without_it(bench):
     assert fixed_cost_of_a_launch() < 0.6 * fixed_cost_of_a_launch(is_linked=True)
 
 
+@pytest.mark.parametrize(("between", "is_said"), [(20 * US, True), (2000 * US, False)])
+def test_the_report_says_why_it_stayed_where_that_costs(tmp_path, between, is_said):
+    job = Program("cuda", python=True)
+    job.manifest.processes[0].keeps_cupti = "uses graphs"
+    for _ in range(500):
+        job.launch(2 * US), job.compute(between, at=1), job.finish()
+    text = " ".join(report(saved(job.recording(), tmp_path / "job")).stdout.split())
+    assert ("CUPTI had to stay attached, since the program uses graphs." in text) == is_said
+
+
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize(("program", "scenario"), [("streamer", "counts"), ("copier", "every_way")])
 def test_wrappers_record_what_cupti_does(bench, driver, program, scenario):
@@ -161,11 +173,11 @@ def test_wrappers_record_what_cupti_does(bench, driver, program, scenario):
 def test_pytorch_computes_and_launches_the_same_as_with_cupti_kept(bench, later):
     words = sys.executable, TESTS / "real/torch_long.py", later
     run = bench.use("gpu").run(*words)
-    manifest, report = run.recording.manifest, run.report()
+    manifest, found = run.recording.manifest, run.report()
     assert GONE in manifest.functions
     bench.env["WHYIDLE_KEEP_CUPTI"] = "1"
     kept = bench.run(*words)
     assert run.stdout == kept.stdout
     if later != "compile":  # which tunes its kernels by timing them
-        assert launches(report) == launches(kept.report())
-        assert report["devices"][0]["launches_exact"] == (later != "profiler")
+        assert launches(found) == launches(kept.report())
+        assert found["devices"][0]["launches_exact"] == (later != "profiler")

@@ -49,9 +49,8 @@ def cost_of_graphs(account: Account) -> int:
         return 0
     c, launches = account.schedule.commands, account.launches
     is_node = account.recording.calls.nested[c.row[launches]] & account.api.has_graphs
-    return (int(is_node.sum()) + account.tally.kernels_in_replays) * _cost_of_node(
-        account.recording
-    )
+    nodes = int(is_node.sum()) + account.tally.kernels_in_replays
+    return nodes * _cost_of_node(account.recording)
 
 
 def _cost_of_node(recording: Recording) -> int:
