@@ -44,12 +44,13 @@ def simulator(builder):
 def compile_cuda(builder, source, is_linked=True):
     """Unless it is linked to the driver, it looks that up as CUDA's runtime does."""
     flags = ["-isystem", HEADERS, source, "-ldl", "-pthread"]
-    linked = builder.compile(source.stem, *flags, simulator(builder) / "libcuda.so.1")
+    name = str(source.relative_to(TESTS).with_suffix("")).removeprefix("programs/")
+    linked = builder.compile(name, *flags, simulator(builder) / "libcuda.so.1")
     if is_linked:
         return linked
     names = re.findall(r"U (cu\w+)", subprocess.check_output(["nm", "-u", linked], text=True))
-    functions = "-DFUNCTIONS=" + " ".join(f"X({name})" for name in names)
-    return builder.compile(f"{source.stem}-unlinked", functions, TESTS / "cuda/runtime.c", *flags)
+    functions = "-DFUNCTIONS=" + " ".join(f"X({each})" for each in names)
+    return builder.compile(f"{name}-unlinked", functions, TESTS / "cuda/runtime.c", *flags)
 
 
 def use_cuda(bench, driver="test", program="streamer", is_linked=True, **settings):

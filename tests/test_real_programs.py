@@ -74,7 +74,10 @@ def run_plainly(bench, command):
 def test_dispatch_count_is_exact(lavapipe, command):
     plain = run_plainly(lavapipe, command)
     trace = lavapipe.folder / "gallium.trace"
-    run = lavapipe.run("env", f"GALLIUM_TRACE={trace}", *command)
+    # wgpu tries OpenGL too, whose driver would write a trace of its own over this one.
+    no_opengl = "__EGL_VENDOR_LIBRARY_FILENAMES=none"
+    run = lavapipe.run("env", f"GALLIUM_TRACE={trace}", no_opengl, *command)
+    assert trace.read_bytes().count(b"</trace>") <= 1
     independent = trace.read_bytes().count(b"method='launch_grid'")
     print(f"{independent} dispatches")
     assert launches(run.report()) == independent > 0

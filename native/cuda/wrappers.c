@@ -80,11 +80,11 @@ static int replace(int result, void **found) {
 }
 
 static int look_up(const char *name, void **found, int version, uint64_t flags) {
-    return replace(real_lookup(name, found, version, flags), found);
+    return replace(LOAD_RELAXED(real_lookup)(name, found, version, flags), found);
 }
 
 static int look_up_v2(const char *name, void **found, int version, uint64_t flags, void *status) {
-    return replace(real_lookup_v2(name, found, version, flags, status), found);
+    return replace(LOAD_RELAXED(real_lookup_v2)(name, found, version, flags, status), found);
 }
 
 static void *find_per_thread(void *driver, const char *name, const char *suffix) {
