@@ -122,8 +122,9 @@ def test_a_data_loader(bench):
 
 def test_pyopencl_frames_are_skipped(bench):
     script = TESTS / "real/array_loop.py"
-    run = bench.use("pocl").run(sys.executable, script, 5000, 4)
-    places = [place for finding in run.report()["findings"] for place in finding["where"]]
+    report = bench.use("pocl").run(sys.executable, script, 5000, 4).report()
+    # On a busy machine the kernels' time is too unsure for a finding to be a major one.
+    places = [place for f in report["findings"] + report["minor_findings"] for place in f["where"]]
     assert {place["file"] for place in places if place["line"]} == {str(script)}
     assert line_of(script, "y = y * 0.5 + x") in {place["line"] for place in places}
 
