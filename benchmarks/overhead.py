@@ -220,7 +220,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="for each group")
     parser.add_argument("--alone", action="store_true", help="add the recorder with no samplers")
     parser.add_argument(
-        "--floors", action="store_true", help="add CUPTI alone, and never torn down"
+        "--floors",
+        action="store_true",
+        help="add CUPTI with no recorder, and whyidle with CUPTI kept",
     )
     parser.add_argument("--keep", type=Path, help="a folder for each job's first recording")
     parser.add_argument("--dormant", action="store_true", help="add one that is never woken")

@@ -20,7 +20,7 @@
 /* CUPTI returns on the wall clock's beat, so that ranks which wait for each other stall at once. */
 #define BEAT (4 * SECONDS)
 #define TRY_EVERY (2 * MILLISECONDS)
-/* Going and returning take some 12 ms, and get half a percent of the time. */
+/* Going and returning take some 15 ms, and get half a percent of the time. */
 #define ONE_PART_IN 200
 #define MAX_SAVED_UP (5 * (int64_t)SECONDS)
 #define NEVER UINT64_MAX

@@ -111,11 +111,11 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
         in_graphs += int(by_class[nodes.replay] @ nodes.count)
     timed = recording.column("timings", "call")
     is_traced = c.has_tracer & c.is_work & ~is_nested
-    with_cupti = int(np.count_nonzero(is_traced))
     if without := _commands_without_cupti(recording):
         # The steps with timings are then set against steps that have no CUPTI at all.
-        with_cupti = max(int(np.count_nonzero(is_traced & ~c.timed)) - without, 0)
+        is_traced = is_traced & ~c.timed
         per_timing += per_command
+    with_cupti = max(int(np.count_nonzero(is_traced)) - without, 0)
     fixed = exposed * (
         np.count_nonzero(~calls.nested) * _COST_OF_CALL
         + with_cupti * per_command

@@ -226,9 +226,10 @@ class Search:
         faster = [each for each in self.candidates if each.status == "faster"]
         for each in sorted(faster, key=lambda candidate: -candidate.gain):
             has_time = not winners or self.trial_runner.runs_left > self._final_runs + 6
+            # A frugal race has every output at hand, so it judges the slower ones too.
             is_due = self._is_frugal or (has_time and each.family not in winners)
-            if is_due and self._passes_check(each):  # a frugal race has every output at hand
-                winners.setdefault(each.family, self._smallest_as_fast(each))
+            if is_due and self._passes_check(each) and each.family not in winners:
+                winners[each.family] = self._smallest_as_fast(each)
         return list(winners.values())
 
     def _smallest_as_fast(self, fastest: Candidate) -> Candidate:
