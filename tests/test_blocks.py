@@ -25,6 +25,8 @@ from whyidle.recording import archive, bounded_reader, parquet_table
 from whyidle.recording.checks import checked
 from whyidle.recording.tables import SCHEMAS
 from whyidle.reports import json_report
+from whyidle.spool.call_numbers import rows_of, runs_of_numbers
+from whyidle.spool.chunks import PER_CHUNK, RECORD
 
 
 def use_blocks_of(rows, patch):
@@ -120,6 +122,31 @@ def test_records_read_in_batches_give_the_same_tables(bench, tmp_path, monkeypat
     assert all(table.equals(whole.tables[name]) for name, table in batched.tables.items())
     with zipfile.ZipFile(saved(batched, tmp_path / "run")) as file:
         assert pl.read_parquet(file.read("calls.parquet")).schema == SCHEMAS["calls"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_call_is_found_by_its_number(seed):
+    chance = np.random.default_rng(seed)
+    opens = np.array([-1, 2**32 - PER_CHUNK, 2**32, 2**32 + 2 * PER_CHUNK])
+    chunks = np.zeros(len(opens) * PER_CHUNK, RECORD)
+    chunks["handle"][::PER_CHUNK] = opens
+    slots = np.flatnonzero(chance.random(len(chunks)) < seed / 9)
+    slots = slots[slots % PER_CHUNK > 0]
+    runs = GrowingTable(len(chunks))
+    runs.extend(runs_of_numbers(chunks, slots))
+    numbers = (opens[slots // PER_CHUNK] + slots % PER_CHUNK) % 2**32
+    row_of = {int(numbers[row]): row for row in np.flatnonzero(slots >= PER_CHUNK).tolist()}
+    asked = np.arange(-2 * PER_CHUNK, 4 * PER_CHUNK).astype(np.uint32)
+    assert rows_of(asked, runs).tolist() == [row_of.get(each, -1) for each in asked.tolist()]
+
+
+@pytest.mark.parametrize("most", [0, 1, 4, 9, 10, 11])
+def test_the_middle_of_a_mask(most, monkeypatch):
+    use_blocks_of(7, monkeypatch)
+    mask = np.arange(30) % 3 == 1
+    middle = blocks.middle_of(mask, most)
+    assert mask[middle].sum() == min(most, 10)
+    assert mask[: middle.start].sum() == max(10 - most, 0) // 2
 
 
 def test_a_column_is_widened_for_a_later_row():

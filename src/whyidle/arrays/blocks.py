@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 T = TypeVar("T")
 R = TypeVar("R")
 
-BLOCK_ROWS = 1 << 16
-_MAX_BLOCKS_AS_ONE = 8
+# Threads pass the GIL on at each call to numpy, so smaller blocks gain little from a second core.
+BLOCK_ROWS = 1 << 17
+_MAX_BLOCKS_AS_ONE = 4
 _MAX_THREADS = 4
 
 
@@ -55,6 +56,16 @@ def by_block(length: int, dtype: DTypeLike, values: Callable[[slice], Any]) -> N
     return result
 
 
+def count_by_block(length: int, wanted: Callable[[slice], NDArray[np.bool_]]) -> int:
+    """For a mask that is computed a block at a time, and never whole."""
+    return sum(int(np.count_nonzero(wanted(block))) for block in blocks_of(length))
+
+
+def positions_where(length: int, wanted: Callable[[slice], NDArray[np.bool_]]) -> NDArray[Any]:
+    """Likewise."""
+    return concatenated(block.start + np.flatnonzero(wanted(block)) for block in blocks_of(length))
+
+
 def positions_of(wanted: NDArray[np.bool_]) -> NDArray[np.int32]:
     """As `np.flatnonzero`, in half the memory."""
     positions, filled = np.empty(np.count_nonzero(wanted), np.int32), 0
@@ -65,7 +76,14 @@ def positions_of(wanted: NDArray[np.bool_]) -> NDArray[np.int32]:
     return positions
 
 
-def nth_position(wanted: NDArray[np.bool_], n: int) -> int:
+def middle_of(wanted: NDArray[np.bool_], most: int) -> slice:
+    """A slice that holds the `most` wanted positions in the middle, or all if there are no more."""
+    if (count := int(np.count_nonzero(wanted))) <= most:
+        return slice(0, len(wanted))
+    return slice(*(_nth_position(wanted, (count + each) // 2) for each in (-most, most)))
+
+
+def _nth_position(wanted: NDArray[np.bool_], n: int) -> int:
     """`np.flatnonzero(wanted)[n]`."""
     for block in blocks_of(len(wanted)):
         if n < (count := int(np.count_nonzero(wanted[block]))):
@@ -76,7 +94,7 @@ def nth_position(wanted: NDArray[np.bool_], n: int) -> int:
 
 def gathered(values: NDArray[Any], positions: NDArray[Any]) -> NDArray[Any]:
     """`values[positions]`, but fast for narrow index types."""
-    return by_block(len(positions), values.dtype, lambda b: values[positions[b].astype(np.intp)])
+    return by_block(len(positions), values.dtype, lambda b: values.take(positions[b]))
 
 
 def concatenated(parts: Iterable[NDArray[Any]]) -> NDArray[Any]:

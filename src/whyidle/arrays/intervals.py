@@ -100,13 +100,13 @@ class Visits(Window):
 def union(start: Ints, end: Ints) -> Spans:
     if not (lasts := end > start).all():
         start, end = start[lasts], end[lasts]
-    if (start[1:] > end[:-1]).all():
+    if not (start[1:] >= end[:-1]).all():
+        # Which end belongs to which start does not change what is covered.
+        start, end = np.sort(start, kind="stable"), np.sort(end, kind="stable")
+    if (is_apart := start[1:] > end[:-1]).all():
         return Spans(start, end)
-    order = np.argsort(start, kind="stable")
-    start, reach = start[order], np.maximum.accumulate(end[order])
-    opens = np.ones(len(start), bool)
-    opens[1:] = start[1:] > reach[:-1]
-    return Spans(start[opens], reach[np.roll(opens, -1)])
+    gaps = np.flatnonzero(is_apart)
+    return Spans(start[np.append([0], gaps + 1)], end[np.append(gaps, [-1])])
 
 
 class Pieces(NamedTuple):
@@ -142,30 +142,34 @@ def subtract(spans: Spans, others: Spans) -> Spans:
 
 
 def clamped_sums(add: Ints, low: Ints, high: Ints) -> Ints:
-    """x[i] = clip(x[i - 1] + add[i], low[i], high[i]), from x[0] = low[0]. Needs low <= high.
+    """x[i] = clip(x[i - 1] + add[i], low[i], high[i]), from x[0] = low[0]. Needs low <= high."""
+    sums = np.cumsum(add, dtype=np.int64)
+    return np.asarray(_running_clip(low - sums, high - sums) + sums)
+
+
+def _running_clip(low: Ints, high: Ints) -> Ints:
+    """x[i] = clip(x[i - 1], low[i], high[i]), from x[0] = low[0].
 
     Two such steps compose into one of the same form, so this is a parallel prefix scan."""
-    result = low.copy()
-    if len(add) > 1:
-        first, second = slice(0, len(add) - 1, 2), slice(1, None, 2)
-        result[second] = clamped_sums(
-            add[first] + add[second],
-            _clipped(low[first] + add[second], low[second], high[second]),
-            _clipped(high[first] + add[second], low[second], high[second]),
-        )
-        result[2::2] = _clipped(result[1:-1:2] + add[2::2], low[2::2], high[2::2])
+    result = np.empty_like(low)
+    result[:1] = low[:1]
+    if len(low) > 1:
+        first, bounds = slice(0, len(low) - 1, 2), (low[1::2], high[1::2])
+        odd = _running_clip(_clipped(low[first], *bounds), _clipped(high[first], *bounds))
+        result[1::2] = odd
+        result[2::2] = _clipped(odd[: (len(low) - 1) // 2], low[2::2], high[2::2])
     return result
 
 
 def _clipped(values: Ints, low: Ints, high: Ints) -> Ints:
-    """In place, and without the cost of each call to `np.clip`."""
-    np.minimum(np.maximum(values, low, out=values), high, out=values)
-    return values
+    """Without the cost of each call to `np.clip`."""
+    raised = np.maximum(values, low)
+    return np.asarray(np.minimum(raised, high, out=raised))
 
 
 def running_max(values: Ints, restarts: Mask) -> Ints:
     if np.count_nonzero(restarts) > _FEW_GROUPS:
-        return clamped_sums(np.zeros_like(values), values, np.where(restarts, values, FOREVER))
+        return _running_clip(values, np.where(restarts, values, FOREVER))
     result = np.empty_like(values)
     for first, last in pairwise([0, *np.flatnonzero(restarts), len(values)]):
         np.maximum.accumulate(values[first:last], out=result[first:last])

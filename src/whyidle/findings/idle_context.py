@@ -113,6 +113,10 @@ class IdleContext:
     def places_of_commands(self, commands: Ints) -> list[Frame]:
         return places_of(self.recording, gathered(self.commands.row, commands))
 
+    def places_of_launches(self) -> list[Frame]:
+        is_launch = self.account.started & self.commands.is_kernel
+        return places_of(self.recording, self.commands.row[is_launch])
+
     def used_during(self, column: str, segments: Segments) -> Floats:
         """A usage counter's weighted rise over each segment."""
         return segments.scaled(used_during(self.recording, column, segments))
@@ -174,30 +178,24 @@ class IdleContext:
         """Idle segments in which a trace does not show whether the host worked or waited."""
         return self.caused_by(Cause.UNKNOWN) & is_among(self.idle.state, State.UNSEEN)
 
-    @cached_property
-    def is_small_read(self) -> Mask:
-        """Mask of the commands that are small reads or maps."""
-        is_read = is_among(self.commands.kind, Kind.READ, Kind.MAP)
-        is_read[is_read] = self.calls.amount[self.commands.row[is_read]] <= _SMALL_READ_BYTES
+    def is_small_read(self, commands: Ints) -> Mask:
+        """Which of these commands are small reads or maps."""
+        is_read = is_among(gathered(self.commands.kind, commands), Kind.READ, Kind.MAP)
+        rows = gathered(self.commands.row, commands[is_read])
+        is_read[is_read] = gathered(self.calls.amount, rows) <= _SMALL_READ_BYTES
         return is_read
-
-    @property
-    def command_rows(self) -> Ints:
-        """Rows of the commands that ran in the window, in enqueue order."""
-        rows = self.commands.row[self.account.ran]
-        rows.sort(kind="stable")  # which merges the queues' sorted runs
-        return rows
 
     @cached_property
     def round_trips(self) -> int:
         """Launches that have a write just before them and a read just after."""
-        kind = gathered(self.calls.kind, self.command_rows)
+        kind = self.calls.kind[self.account.issuers]
         around = (kind[:-2] == Kind.WRITE) & (kind[1:-1] == Kind.KERNEL) & (kind[2:] == Kind.READ)
         return int(around.sum())
 
     @cached_property
     def waits(self) -> Ints:
-        return np.flatnonzero(self.calls.blocking & self.window.holds(self.calls.start))
+        rows = np.flatnonzero(self.calls.blocking)
+        return np.asarray(rows[self.window.holds(self.calls.start[rows])])
 
     @cached_property
     def cpu_time_in_waits(self) -> float:

@@ -12,6 +12,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from whyidle.arrays.basics import Ints, values_at
+from whyidle.arrays.blocks import middle_of
 from whyidle.arrays.intervals import groups
 from whyidle.findings.operators import operators_by_line
 from whyidle.findings.paths import Paths, heaviest
@@ -71,11 +72,11 @@ def lines_of_kernels(account: Account, names: Container[str]) -> list[Frame]:
 
 
 def _lines(account: Account) -> Iterator[KernelLine]:
-    commands, launches = account.schedule.commands, account.launches
-    if not len(launches):
+    commands = account.schedule.commands
+    is_launch = account.started & commands.is_kernel
+    middle = middle_of(is_launch, _MAX_LAUNCHES)
+    if not len(launches := middle.start + np.flatnonzero(is_launch[middle])):
         return
-    if (surplus := len(launches) - _MAX_LAUNCHES) > 0:
-        launches = launches[surplus // 2 :][:_MAX_LAUNCHES]
     launches = launches[np.argsort(commands.row[launches], kind="stable")]
     frames, lines = _seen_lines(account.recording, commands.row[launches])
     table = _spread(account, launches, lines)

@@ -362,7 +362,7 @@ class Mechanism:
     def small_reads(self) -> bool:
         account = self.context.account
         return (
-            2 * int(self.context.is_small_read[account.transfers].sum()) >= len(account.waits) / 2
+            2 * int(self.context.is_small_read(account.transfers).sum()) >= len(account.waits) / 2
         )
 
     @property

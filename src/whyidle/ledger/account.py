@@ -9,7 +9,14 @@ from itertools import pairwise
 import numpy as np
 
 from whyidle.arrays.basics import Ints, Mask
-from whyidle.arrays.blocks import blocks_of, by_block, in_parallel, positions_of
+from whyidle.arrays.blocks import (
+    blocks_of,
+    by_block,
+    count_by_block,
+    for_each,
+    in_parallel,
+    positions_of,
+)
 from whyidle.arrays.intervals import Visits, Window
 from whyidle.arrays.sparse import compacted
 from whyidle.ledger.attribution import Gaps, Idleness
@@ -108,6 +115,14 @@ class Account:
         """Mask of the commands started in the window, without markers."""
         return np.asarray(self.started & self.schedule.commands.is_work)
 
+    @property
+    def issuers(self) -> Mask:
+        """Mask of the calls whose commands ran in the window."""
+        c, started = self.schedule.commands, self.started
+        issued = np.zeros(len(self.recording.calls), bool)
+        for_each(lambda b: issued.put(c.row[b], started[b] & c.is_work[b]), blocks_of(len(c)))
+        return issued
+
     @cached_property
     def tally(self) -> Tally:
         return Tally(self.schedule, self.started, self.timeline.block_sums)
@@ -122,7 +137,14 @@ class Account:
         """Commands that ran, where each replay of a graph that is ever recorded whole is one."""
         if len(self.schedule.commands.classes.graph_nodes):
             return len(one_for_each_replay(self.schedule.commands, self.commands)[0])
-        return int(np.count_nonzero(self.ran))
+        return self.command_count
+
+    @property
+    def command_count(self) -> int:
+        return self._count(self.schedule.commands.is_work)
+
+    def _count(self, wanted: Mask) -> int:
+        return count_by_block(len(wanted), lambda block: self.started[block] & wanted[block])
 
     @property
     def launches(self) -> Ints:
@@ -136,7 +158,10 @@ class Account:
 
     @cached_property
     def transfers(self) -> Ints:
-        return positions_of(self.ran & ~self.schedule.commands.is_kernel)
+        c, started = self.schedule.commands, self.started
+        return positions_of(
+            by_block(len(c), bool, lambda b: started[b] & c.is_work[b] & ~c.is_kernel[b])
+        )
 
     @cached_property
     def waits(self) -> Ints:
@@ -160,7 +185,7 @@ class Account:
         """Launches recorded in detail: not folded, not merely counted."""
         if len(self.schedule.commands.classes.graph_nodes):
             return int(self.tally.count[self.tally.is_kernel].sum())
-        return int(np.count_nonzero(self.started & self.schedule.commands.is_kernel))
+        return self._count(self.schedule.commands.is_kernel)
 
     @property
     def launch_count(self) -> int:

@@ -1,6 +1,6 @@
 """A run's commands, with the recorded bounds on when each ran."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise, starmap
 
@@ -28,7 +28,6 @@ from whyidle.arrays.sparse import compacted, mask_of, zeros
 from whyidle.ledger import clocks
 from whyidle.ledger.command_classes import CommandClasses
 from whyidle.protocol import TIMING_IS_SHARE
-from whyidle.recording.apis import Api
 from whyidle.recording.tables import Kind, Recording
 
 
@@ -88,8 +87,10 @@ class Commands:
         )
         self.in_order: Mask = repeated(recording.column("queues", "in_order")[queues])
         self.has_tracer: Mask = repeated(recording.queues_where(lambda api: api.has_tracer)[queues])
-        self.kind, self.blocking = (
-            compacted(gathered(each, self.row)) for each in (calls.kind, calls.blocking)
+        self.has_graphs: Mask = repeated(recording.queues_where(lambda api: api.has_graphs)[queues])
+        self.kind, self.blocking, self.nested = (
+            compacted(gathered(each, self.row))
+            for each in (calls.kind, calls.blocking, calls.nested)
         )
         self.is_kernel = compacted(is_among(self.kind, Kind.KERNEL))
         self.is_work = compacted(~is_among(self.kind, Kind.MARKER))
@@ -105,12 +106,6 @@ class Commands:
         self._find_deadlines()
         self._find_gates()
         self._read_timings()
-
-    def whose_api(self, holds: Callable[[Api], bool]) -> Mask:
-        """Mask of the commands whose API satisfies `holds`."""
-        if (wanted := self.recording.queues_where(holds)).any():
-            return gathered(wanted, self.queue)
-        return zeros(len(self), bool)
 
     def __len__(self) -> int:
         return len(self.row)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whyidle.arrays.basics import Ints, Mask
+from whyidle.arrays.basics import Ints, Mask, is_in
 from whyidle.arrays.run_length import Latest
 from whyidle.ledger.commands import Commands, Selection
 from whyidle.units import MICROSECOND, MILLISECOND
@@ -55,7 +55,7 @@ def _return_delays(commands: Commands, on_device: Mask) -> Ints:
     waits, wait_of = np.unique(waiters[is_known], return_inverse=True)
     ended = np.zeros(len(waits), np.int64)
     np.maximum.at(ended, wait_of, commands.ended[last_work[is_known]])
-    blocked = (calls.start[waits] < ended) & ~np.isin(waits, waiters[~is_known])
+    blocked = (calls.start[waits] < ended) & ~is_in(waits, waiters[~is_known])
     return np.asarray((calls.end_of(waits) - ended)[blocked])
 
 

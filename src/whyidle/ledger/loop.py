@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyidle.arrays.basics import Ints
-from whyidle.arrays.blocks import blocks_of, concatenated, nth_position
+from whyidle.arrays.blocks import middle_of, positions_where
 from whyidle.arrays.intervals import Window, groups
 from whyidle.ledger.account import Account
 from whyidle.ledger.replays import one_for_each_replay
@@ -170,9 +170,9 @@ def declared_loop(account: Account, edges: list[int]) -> Loop | None:
 def find_loop(account: Account) -> Loop | None:
     """The loop that takes the most time. In a long run its middle is read, and the whole window is
     taken to be like that."""
-    if (count := int(np.count_nonzero(account.ran))) <= _MIN_PERIODS:
+    if (count := account.command_count) <= _MIN_PERIODS:
         return None
-    commands = _middle_commands(account, count) if count > _MAX_COMMANDS else account.commands
+    commands = _middle_commands(account) if count > _MAX_COMMANDS else account.commands
     commands, classes = one_for_each_replay(account.schedule.commands, commands)
     if len(commands) <= _MIN_PERIODS:
         return None
@@ -192,17 +192,12 @@ def find_loop(account: Account) -> Loop | None:
     return Loop(openers, starts, window, periods, within)
 
 
-def _middle_commands(account: Account, count: int) -> Ints:
+def _middle_commands(account: Account) -> Ints:
     """In the order of their enqueues, which is that of their rows."""
     ran, rows = account.ran, account.schedule.commands.row
-    blocks, is_own = blocks_of(len(rows)), np.zeros(len(account.recording.calls), bool)
-    for block in blocks:
-        is_own[rows[block].astype(np.intp)] = ran[block]
-    low, high = (
-        nth_position(is_own, (count + each) // 2) for each in (-_MAX_COMMANDS, _MAX_COMMANDS)
-    )
-    return concatenated(
-        b.start + np.flatnonzero(ran[b] & (rows[b] >= low) & (rows[b] < high)) for b in blocks
+    middle = middle_of(account.issuers, _MAX_COMMANDS)
+    return positions_where(
+        len(rows), lambda b: ran[b] & (rows[b] >= middle.start) & (rows[b] < middle.stop)
     )
 
 

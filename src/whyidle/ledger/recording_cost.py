@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whyidle.arrays.basics import Ints, Mask
-from whyidle.arrays.blocks import gathered
+from whyidle.arrays.blocks import count_by_block, positions_where
 from whyidle.ledger.account import Account
 from whyidle.ledger.commands import Commands
 from whyidle.ledger.loop import Loop
@@ -47,9 +47,9 @@ def cost_of_graphs(account: Account) -> int:
     manifest = account.recording.manifest
     if manifest.trace or GRAPH_NODE not in manifest.functions:
         return 0
-    c, launches = account.schedule.commands, account.launches
-    is_node = account.recording.calls.nested[c.row[launches]] & account.api.has_graphs
-    nodes = int(is_node.sum()) + account.tally.kernels_in_replays
+    c, started = account.schedule.commands, account.started
+    nested = count_by_block(len(c), lambda b: started[b] & c.is_kernel[b] & c.nested[b])
+    nodes = nested * account.api.has_graphs + account.tally.kernels_in_replays
     return nodes * _cost_of_node(account.recording)
 
 
@@ -86,7 +86,10 @@ def exposed_share(account: Account) -> float:
     or at a later one, before the host has waited for it."""
     commands, middle = account.schedule.commands, _middle_calls(account.recording)
     rows = commands.row
-    launches = np.flatnonzero(commands.is_kernel & (rows >= middle.start) & (rows < middle.stop))
+    launches = positions_where(
+        len(rows),
+        lambda b: commands.is_kernel[b] & (rows[b] >= middle.start) & (rows[b] < middle.stop),
+    )
     launches = launches[commands[launches].device == account.index]
     if not len(launches):
         return 1
@@ -104,24 +107,28 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     calls, manifest = recording.calls, recording.manifest
     is_python = not recording.tables["python_samples"].is_empty()
     per_command, per_timing = _COSTS_UNDER_CUPTI_IN_PYTHON if is_python else _COSTS_UNDER_CUPTI
-    is_nested, nodes = gathered(calls.nested, c.row), c.classes.graph_nodes
-    in_graphs = int((is_nested & c.is_kernel & c.whose_api(lambda api: api.has_graphs)).sum())
-    if len(nodes):
+    in_graphs = count_by_block(len(c), lambda b: c.nested[b] & c.is_kernel[b] & c.has_graphs[b])
+    if len(nodes := c.classes.graph_nodes):
         by_class = np.bincount(c.command_class, minlength=len(c.classes))
         in_graphs += int(by_class[nodes.replay] @ nodes.count)
     timed = recording.column("timings", "call")
-    is_traced = c.has_tracer & c.is_work & ~is_nested
+
+    def is_traced(at: Ints | slice) -> Mask:
+        return np.asarray(c.has_tracer[at] & c.is_work[at] & ~c.nested[at])
+
+    traced = count_by_block(len(c), is_traced)
     if without := _commands_without_cupti(recording):
         # The steps with timings are then set against steps that have no CUPTI at all.
-        is_traced = is_traced & ~c.timed
+        traced -= int(is_traced(np.flatnonzero(c.timed)).sum())
         per_timing += per_command
-    with_cupti = max(int(np.count_nonzero(is_traced)) - without, 0)
+    with_cupti = max(traced - without, 0)
+    with_stacks = count_by_block(len(calls), lambda b: (calls.site[b] >= 0) & ~calls.nested[b])
     fixed = exposed * (
-        np.count_nonzero(~calls.nested) * _COST_OF_CALL
+        (len(calls) - np.count_nonzero(calls.nested)) * _COST_OF_CALL
         + with_cupti * per_command
         + without * _COST_OF_WRAPPER_IN_PYTHON * is_python
         + in_graphs * _cost_of_node(recording)
-        + np.count_nonzero((calls.site >= 0) & ~calls.nested) * _COST_OF_STACK
+        + with_stacks * _COST_OF_STACK
         + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
     )
     usual = _usual_costs(recording, timed, per_timing)

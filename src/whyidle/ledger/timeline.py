@@ -21,7 +21,7 @@ from whyidle.ledger.tally import BlockSums
 from whyidle.ledger.thinning import thinned
 from whyidle.recording.limits import BYTES_A_SHOWN_CALL, check_room
 
-MAX_GAPS = 100_000  # sampled from a long run
+MAX_GAPS = 50_000  # sampled from a long run
 _GROUP = 1024  # commands that are looked up together
 _PROBES_A_SECTION = 64
 _BINS = 200

@@ -31,5 +31,9 @@ class Track:
         reaching = np.flatnonzero(ends >= min(ends.max(initial=0), window.start + 1))
         parts = [self.rows.between(first, first + _GROUP) for first in (reaching * _GROUP).tolist()]
         rows = concatenated([*parts, self.rows.between(group * _GROUP, last + 1)])
-        end = np.maximum.accumulate(self.calls.end_of(rows))
-        return rows, Spans(np.maximum(self.calls.start[rows], np.append([0], end[:-1])), end)
+        start = self.calls.start[rows]
+        end = start + self.calls.duration[rows]
+        if (start[1:] < end[:-1]).any():
+            np.maximum.accumulate(end, out=end)
+            np.maximum(start[1:], end[:-1], out=start[1:])
+        return rows, Spans(start, end)

@@ -5,26 +5,29 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from whyidle.arrays.basics import Ints, Mask, is_among
+from whyidle.arrays.basics import Ints, is_among
+from whyidle.arrays.blocks import gathered
+from whyidle.arrays.narrow import GrowingTable
 from whyidle.recording.tables import IN_HOST_MEMORY, Kind
 
-# One process's call columns, with the handle that each call created or used.
-Columns = Mapping[str, Ints]
+Columns = Mapping[str, Ints]  # of one process's calls
 _KIND = pl.col("kind")
 _END = pl.col("start") + pl.col("duration")
 
 
-def _rows_with_handles(calls: Columns, wanted: Mask) -> Ints:
-    return np.flatnonzero(wanted & (calls["handle"] != 0) & (calls["error"] == 0))
+def _of_kinds(calls: Columns, handles: GrowingTable, *kinds: int) -> tuple[Ints, Ints]:
+    """The rows of such calls, and the handle that each made or used."""
+    wanted = np.flatnonzero(is_among(gathered(calls["kind"], handles["row"]), *kinds))
+    return handles["row"][wanted].astype(np.int64), handles["handle"][wanted]
 
 
-def resolve_waits(calls: Columns, rows: Ints, events: Ints) -> pl.DataFrame:
+def resolve_waits(calls: Columns, handles: GrowingTable, rows: Ints, events: Ints) -> pl.DataFrame:
     """For each event that a call names, the call that made it."""
-    makes_event = is_among(calls["kind"], Kind.USER_EVENT) | (calls["kind"] <= Kind.MARKER.value)
-    made = _rows_with_handles(calls, makes_event) if len(rows) else rows
+    kinds = (Kind.USER_EVENT, *range(Kind.MARKER + 1)) if len(rows) else ()
+    made, addresses = _of_kinds(calls, handles, *kinds)
     makers = pl.LazyFrame(
         {
-            "handle": calls["handle"][made].astype(np.int64),
+            "handle": addresses,
             "time": calls["start"][made] + calls["duration"][made],
             "on": made,
         }
@@ -36,16 +39,16 @@ def resolve_waits(calls: Columns, rows: Ints, events: Ints) -> pl.DataFrame:
     return joined.select("call", "on").drop_nulls().collect()
 
 
-def memory_changes(calls: Columns, last: int) -> pl.DataFrame:
+def memory_changes(calls: Columns, handles: GrowingTable, last: int) -> pl.DataFrame:
     """Bytes allocated and freed. Leaked memory is freed at the process's `last` call."""
-    rows = _rows_with_handles(calls, is_among(calls["kind"], Kind.ALLOCATE, Kind.RETAIN, Kind.FREE))
-    names = "start", "duration", "kind", "device", "amount", "handle"
+    rows, addresses = _of_kinds(calls, handles, Kind.ALLOCATE, Kind.RETAIN, Kind.FREE)
+    names = "start", "duration", "kind", "device", "amount"
     own = {name: calls[name][rows].astype(np.int64) for name in names}
     own["amount"][calls["subject"][rows] == IN_HOST_MEMORY] = 0
     allocates = _KIND.eq(Kind.ALLOCATE.value)
     references = pl.when(_KIND.eq(Kind.FREE.value)).then(-1).otherwise(1).cum_sum()
     lives = (
-        pl.LazyFrame(own | {"row": rows})
+        pl.LazyFrame(own | {"row": rows, "handle": addresses})
         .with_columns(time=pl.when(allocates).then(_END).otherwise("start"))
         .sort("time", "row")
         .with_columns(life=allocates.cum_sum().over("handle"))

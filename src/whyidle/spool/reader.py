@@ -13,14 +13,9 @@ from whyidle.protocol import FIRST_FUNCTION_OP, Flag, Op
 from whyidle.recording.limits import DamageError
 from whyidle.recording.manifest import Thread
 from whyidle.recording.tables import KIND_TYPE, NARROWED, PAGEABLE, SCHEMAS, Kind
+from whyidle.spool.call_numbers import rows_of, runs_of_numbers
 from whyidle.spool.catalog import Catalog, Numbers, Renumbering
-from whyidle.spool.chunks import (
-    PER_CHUNK,
-    Batch,
-    Batches,
-    Records,
-    unrecorded_launches,
-)
+from whyidle.spool.chunks import Batch, Batches, Records, unrecorded_launches
 from whyidle.spool.handles import memory_changes, resolve_waits
 from whyidle.spool.journal import Journal, describe_process, note_missing
 from whyidle.spool.visits import visits_of
@@ -62,8 +57,6 @@ def _end_of(journal: Journal, journals: list[Journal]) -> int | None:
 
 
 def _in_time_order(calls: GrowingTable, tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
-    for name in ("number", "handle"):
-        calls.pop(name)
     columns = {name: calls.pop(name) for name in SCHEMAS["calls"]}
     if not _is_sorted(columns["start"]):
         order = np.argsort(columns["start"], kind="stable")
@@ -95,6 +88,8 @@ class _Decoded:
 
     tids: list[int]
     calls: dict[str, Ints]
+    numbers: dict[str, Ints]
+    handles: dict[str, Ints]  # of the successful calls that made or used one
     last_end: int
     timings: Records
     waits: Records
@@ -132,18 +127,22 @@ class _Image:
     def read(self, batches: list[Batch], calls: GrowingTable) -> dict[str, pl.DataFrame]:
         """Appends the image's calls to `calls`, and returns its other tables."""
         first, parts = calls.rows, []
+        numbers, handles = (GrowingTable(sum(batch.size for batch in batches)) for _ in range(2))
         for part in in_parallel(self._decoded, batches):
             threads = narrowed(np.array([self._thread(tid) for tid in part.tids]))
-            calls.extend(part.calls | {"thread": threads[part.calls["thread"]]})
-            part.calls, part.clock_threads = {}, threads[part.clock_threads]
+            for table, more in ((numbers, part.numbers), (handles, part.handles)):
+                table.extend(more | {"row": more["row"] + (calls.rows - first)})
+            calls.extend(part.calls | {"thread": threads.take(part.calls["thread"])})
+            part.calls = part.numbers = part.handles = {}
+            part.clock_threads = threads[part.clock_threads]
             parts.append(part)
         if unexplained := [part.unexplained_from for part in parts if part.unexplained_from]:
             note_missing(
                 self.catalog.manifest.processes[self.process], min(unexplained) - self.origin
             )
-        own = {name: calls[name][first:] for name in (*SCHEMAS["calls"], "number", "handle")}
-        timings, timed_rows = _about_calls([part.timings for part in parts], own["number"])
-        waits, waiting_rows = _about_calls([part.waits for part in parts], own["number"])
+        own = {name: calls[name][first:] for name in SCHEMAS["calls"]}
+        timings, timed_rows = _about_calls([part.timings for part in parts], numbers)
+        waits, waiting_rows = _about_calls([part.waits for part in parts], numbers)
         clocks = np.concatenate([part.clocks for part in parts])
         return {
             "timings": pl.DataFrame(
@@ -155,8 +154,8 @@ class _Image:
                     "ended": timings["end"],
                 }
             ),
-            "waits": resolve_waits(own, waiting_rows, waits["handle"]) + first,
-            "memory": memory_changes(own, max(part.last_end for part in parts)),
+            "waits": resolve_waits(own, handles, waiting_rows, waits["handle"]) + first,
+            "memory": memory_changes(own, handles, max(part.last_end for part in parts)),
             "regions": visits_of(
                 np.concatenate([part.visits for part in parts]),
                 self.journal,
@@ -186,13 +185,11 @@ class _Image:
         since = self.origin if self.catalog.manifest.was_woken else 0
         in_run = (records["start"] >= since) & (records["start"] <= self.origin + self.wall)
         slots = np.flatnonzero((self.kinds.apply(op) >= 0) & in_run)
-        calls = self._calls(records, slots)
-        # Other records name a call by the low half of its slot in the process.
-        opens = records["handle"][::PER_CHUNK, None]
-        number = np.where(opens < 0, -1, (opens + np.arange(PER_CHUNK)) & 0xFFFFFFFF).ravel()
-        calls |= {"thread": thread[slots], "number": narrowed(number[slots])}
+        calls = self._calls(records, slots) | {"thread": thread[slots]}
+        handles = calls.pop("handle")
+        with_handles = np.flatnonzero((handles != 0) & (calls["error"] == 0))
         timings, waits, clocks, visits = (
-            records[np.flatnonzero(op == each)]
+            records.take(np.flatnonzero(op == each))
             for each in (Op.TIMING, Op.WAITS_ON, Op.CPU_CLOCK, Op.REGION)
         )
         lacks_queue = (calls["kind"] < Kind.MARKER) & (calls["queue"] < 0) & (calls["error"] == 0)
@@ -203,6 +200,8 @@ class _Image:
         return _Decoded(
             records["value"][heads].tolist(),
             calls,
+            runs_of_numbers(records, slots),
+            {"row": with_handles.astype(np.int32), "handle": handles[with_handles]},
             int((calls["start"] + calls["duration"]).max(initial=0)),
             timings,
             waits,
@@ -255,16 +254,12 @@ class _Image:
             "unfinished": unfinished,
             "handle": handles,
         }
-        narrow = (*NARROWED, "kind", "handle")
+        narrow = (*NARROWED, "kind")
         return {name: narrowed(each) if name in narrow else each for name, each in columns.items()}
 
 
-def _about_calls(parts: list[Records], numbers: Ints) -> tuple[Records, Ints]:
+def _about_calls(parts: list[Records], numbers: GrowingTable) -> tuple[Records, Ints]:
     """The records that refer to a known call, and that call's row."""
     found = np.concatenate(parts)
-    found = found[found["owner"] <= numbers.max(initial=-1)]
-    order = None if _is_sorted(numbers) else np.argsort(numbers, kind="stable")
-    rows = np.searchsorted(numbers, found["owner"].astype(numbers.dtype), sorter=order)
-    rows = rows if order is None else order[rows]
-    is_here = numbers[rows] == found["owner"]
-    return found[is_here], rows[is_here]
+    known = np.flatnonzero((rows := rows_of(found["owner"], numbers)) >= 0)
+    return found.take(known), rows[known]

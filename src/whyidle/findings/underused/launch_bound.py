@@ -29,7 +29,7 @@ def find(context: IdleContext) -> Iterator[Finding]:
             "Give each launch more work: a larger batch, or one launch for all the items of a "
             "loop. Or fuse kernels." + context.switches.text("launch"),
             cost,
-            context.places_of_commands(context.account.launches),
+            context.places_of_launches(),
             idle=lost,
             cuts_device_work=True,
         )

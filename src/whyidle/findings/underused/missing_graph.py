@@ -25,13 +25,13 @@ _MIN_BETWEEN_WAITS = 4
 
 
 def find(context: IdleContext) -> Iterator[Finding]:
-    c, waits = context.commands, len(context.account.waits)
-    is_single = c.is_kernel & c.whose_api(lambda api: api.has_graphs)
-    if is_single.any():
-        is_single &= ~gathered(context.calls.nested, c.row)
-        is_single &= ~np.isin(c.command_class, c.classes.graph_nodes.replay)
+    c = context.commands
+    if not c.has_graphs.any():
+        return
+    is_single = c.is_kernel & c.has_graphs & ~c.nested
+    is_single &= ~np.isin(c.command_class, c.classes.graph_nodes.replay)
     single = positions_of(is_single & context.account.started)
-    if len(single) < max(_MIN_LAUNCHES, _MIN_BETWEEN_WAITS * waits):
+    if len(single) < max(_MIN_LAUNCHES, _MIN_BETWEEN_WAITS * len(context.account.waits)):
         return
     lost = context.idle.where(context.overhead & ~context.after_wait & is_single[context.after])
     configs = context.calls.subject[np.sort(gathered(c.row, single))[-_MAX_SCANNED:]]

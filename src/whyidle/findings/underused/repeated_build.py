@@ -31,7 +31,7 @@ def find(context: IdleContext) -> Iterator[Finding]:
     # Compiling and linking one source are two calls, and not a repeat.
     keys = calls.subject[every].astype(np.int64) * 2**16 + calls.function[every]
     repeats = np.delete(every, np.unique(keys, return_index=True)[1])
-    wider = context.with_warm_up
+    wider = context.with_warm_up if len(repeats) else context
     repeats = repeats[wider.window.holds(calls.start[repeats])]
     lost = wider.idle.where(wider.caused_by(Cause.COMPILE) & np.isin(wider.idle.call, repeats))
     if len(repeats) >= 2 and wider.matters(lost.total, share=0.05):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from whyidle.arrays.basics import Ints, Mask
+from whyidle.arrays.run_length import Latest
 from whyidle.findings.finding import Finding
 from whyidle.findings.idle_context import IdleContext
 from whyidle.ledger.evidence import Evidence
@@ -23,13 +24,13 @@ _TINY_KERNEL = 10 * MICROSECOND
 
 def find(context: IdleContext) -> Iterator[Finding]:
     transfers, small = context.account.transfers, context.is_small_read
-    reads = transfers[small[transfers]]
+    reads = transfers[small(transfers)]
     waits = context.account.waits_for(reads)
     if len(waits) < 20:
         return
     lost = context.idle.where(
-        context.after_wait & (small[context.before] | small[context.after])
-        | context.overhead & _follows(context, waits)[context.commands.row[context.after]]
+        context.after_wait & (small(context.before) | small(context.after))
+        | context.overhead & _follows(context, waits)
     )
     if not context.matters(idle := context.own_overhead(lost)):
         return
@@ -52,9 +53,9 @@ def find(context: IdleContext) -> Iterator[Finding]:
 
 
 def _follows(context: IdleContext, waits: Ints) -> Mask:
-    """Mask of the first command row after each wait. An async read's wait may come later."""
-    rows = context.command_rows
-    following = np.searchsorted(rows, waits, "right")
-    follows = np.zeros(len(context.calls), bool)
-    follows[rows[following[following < len(rows)]]] = True
-    return follows
+    """The idle segments that end in the first command after a wait. An async read's wait may come
+    later than the read."""
+    rows = context.commands.row[context.account.gaps.after]
+    previous = Latest(context.account.issuers)[rows - 1]
+    follows = np.searchsorted(waits, previous) < np.searchsorted(waits, rows)
+    return np.asarray(follows[context.idle.gap])

@@ -9,7 +9,6 @@ Fix: keep data on the device between kernels, join small transfers into one, or 
 
 from collections.abc import Iterator
 
-from whyidle.arrays.blocks import gathered
 from whyidle.findings.finding import Finding
 from whyidle.findings.idle_context import IdleContext
 from whyidle.findings.transfer_advice import transfer_advice
@@ -22,14 +21,15 @@ IS_INEFFICIENCY = True
 
 
 def find(context: IdleContext) -> Iterator[Finding]:
-    account, c = context.account, context.commands
-    counted = ~c.is_kernel & ~context.is_small_read
-    transfers = account.transfers[counted[account.transfers]]
+    account, after = context.account, context.commands[context.after]
+    transfers = account.transfers[~context.is_small_read(account.transfers)]
     all_time = account.time_of(account.transfers) or 1
     moving = account.ledger[Cause.TRANSFER] * (account.time_of(transfers) or 0) / all_time
     # A graph is launched at one cost, whatever it begins with.
-    in_graph = gathered(context.calls.nested, c.row) & c.whose_api(lambda api: api.has_graphs)
-    is_before = context.overhead & (counted & ~in_graph)[context.after]
+    in_graph = after.nested & after.has_graphs
+    is_before = context.overhead & ~(
+        after.is_kernel | context.is_small_read(context.after) | in_graph
+    )
     gaps = context.idle.where(is_before)
     is_enough = len(transfers) >= (20 if context.is_lenient else 1)
     if not is_enough or not context.matters(moving + gaps.total, share=0.2):

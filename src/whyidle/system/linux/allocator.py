@@ -8,5 +8,5 @@ def tune_allocator() -> None:
     A block's arrays stay in the heap, where they cost no page faults. No program inherits this."""
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_ARENA_MAX, 1)
-        set_option(_MMAP_THRESHOLD, 4 << 20)
+        set_option(_MMAP_THRESHOLD, 8 << 20)
         set_option(_TRIM_THRESHOLD, 32 << 20)
