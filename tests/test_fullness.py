@@ -219,3 +219,11 @@ def test_a_program_seen_only_from_outside_gets_its_gpus_fullness(report, tmp_pat
     assert (
         "multiprocessors 98%, occupancy 60%, float32 80%" in made_up.report(tmp_path / "r").stdout
     )
+
+
+@pytest.mark.parametrize("falls_back", [False, True])
+def test_16_bits_are_not_advised_where_attention_would_widen_them_again(report, falls_back):
+    masked = busy.ADD.replace("CUDAFunctor_add<float>", "isneginf_kernel_impl")
+    job = busy.looping(busy.on_card(), "ampere_sgemm_128x64_nn", *[masked] * falls_back)
+    found = [each["cause"] or each["rule"] for each in report(job)["findings"]]
+    assert found == ["attention-fallback" if falls_back else "tensor-cores-unused"]

@@ -31,6 +31,7 @@ def _blame(context: BusyContext, cause: KnownCause) -> Iterator[Finding]:
             f"{cause.about} These kernels take {context.shown_share(kernels)}, most of all in "
             f"{kernels.top_name}.",
             cause.fix,
+            replaces=cause.replaces,
             cause=cause.name,
         ),
     )
