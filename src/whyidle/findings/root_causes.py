@@ -90,9 +90,9 @@ class _Inquiry:
     def findings(self) -> Iterator[Finding]:
         """The host may do several things. What a driver's calls lose is taken as one."""
         parts, is_one = self._claims(), self.finding.rule not in HOST_RULES
-        claimed = {stack for _, stacks in parts for stack in stacks}
+        claimed = {stack: share for _, stacks in parts for stack, share in stacks.items()}
         rest = {stack: share for stack, share in self.stacks.items() if stack not in claimed}
-        left = 1 - sum(self.stacks[stack] for stack in claimed)
+        left = 1 - sum(claimed.values())
         is_noise = is_one or left < _NOISE
         for number, (cause, stacks) in enumerate(parts):
             yield self._known(
