@@ -50,7 +50,9 @@ def save(recording: Recording, file: BinaryIO) -> None:
             wide = (
                 table.lazy().cast(SCHEMAS[name], strict=True) if name == "calls" else table.lazy()
             )
-            wide.sink_parquet(data, statistics=False, row_group_size=ROWS_A_GROUP)
+            wide.sink_parquet(
+                data, compression_level=1, statistics=False, row_group_size=ROWS_A_GROUP
+            )
             archive.writestr(f"{name}.parquet", data.getbuffer())
 
 
