@@ -64,6 +64,7 @@ def tune(name, command, options):
     command = taking_turns(command) if options.in_turn else command
     words = [*WHYIDLE, "tune", "--yes", "--force", *flags, *FLAGS[name], "--", *command]
     began, folder = time.monotonic(), options.out
+    (folder / f"{name}.toml").unlink(missing_ok=True)  # or an earlier tuning's fix would be judged
     with (folder / f"{name}.txt").open("w") as screen:
         code = subprocess.run(words, cwd=folder, stdout=screen, stderr=screen).returncode
     seconds = time.monotonic() - began
