@@ -102,7 +102,8 @@ def test_python(bench, version):
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_host_work_is_placed_at_its_python_line(bench, version):
     script = Path(shutil.copy(PROGRAMS / "trainer.py", bench.folder / "entraîne_标签.py"))
-    report = bench.run(interpreter(version), script, "computes").report()
+    # An emulated machine affords some ten samples a second, and a line needs eight.
+    report = bench.run(interpreter(version), script, "computes", 3).report()
     finding = finding_of(report, "host-bound")
     assert not finding["where_is_before"]
     assert_at(finding["where"][0], script, "# the work", "décode")
