@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from whyidle.arrays.basics import Ints, Mask
-from whyidle.arrays.blocks import blocks_of, concatenated, in_parallel
+from whyidle.arrays.blocks import blocks_of, concatenated, count_by_block, in_parallel, is_long
 from whyidle.arrays.intervals import Spans, Visits, Window
 from whyidle.ledger.attribution import Idleness, Section, attribute, kernel_spans
 from whyidle.ledger.causes import Cause
@@ -71,10 +71,20 @@ class Timeline:
         lasts = schedule.end[block] > schedule.start[block]
         return np.asarray(c.is_work & (c.device == self._device) & lasts)
 
+    def _section_count(self) -> int:
+        """A gap takes as much memory as a call, so a run with many gets more sections."""
+        schedule, calls = self._schedule, len(self._recording.calls)
+        if not is_long(calls):
+            return 1
+        gaps = count_by_block(
+            len(schedule.end), lambda block: schedule.start[block][1:] > schedule.end[block][:-1]
+        )
+        return len(blocks_of(calls + gaps))
+
     def _edges(self) -> list[int]:
         """Section boundaries. Each is a command's start, so no gap is cut."""
         manifest, start = self._recording.manifest, self._schedule.start
-        sections = len(blocks_of(len(self._recording.calls)))
+        sections = self._section_count()
         stride = max(len(start) // (sections * _PROBES_A_SECTION), 1)
         probes = np.sort(
             concatenated(start[b][self._runs(b)][::stride].copy() for b in blocks_of(len(start)))
