@@ -4,7 +4,6 @@ changes the exit status."""
 import contextlib
 import functools
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -55,11 +54,7 @@ def _save_and_report(
     ended: Capture, signals: Signals, path: Path, force: bool, require_gpu: bool
 ) -> int:
     saved_as, troubles, status = None, list[str](), 0
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        contained("make its report", troubles.append),
-        ThreadPoolExecutor(1) as meanwhile,
-    ):
+    with contextlib.suppress(KeyboardInterrupt), contained("make its report", troubles.append):
         recording = ended.assemble()
         if saved_as := _save(recording, path, force, troubles):
             from whyidle.recording import archive
@@ -67,7 +62,7 @@ def _save_and_report(
             del recording  # two copies may not fit in memory
             unproven, saved_as = saved_as, None
             recording, saved_as = archive.load(unproven), unproven
-            meanwhile.submit(ended.discard)
+            ended.discard()
         signals.release()
         page = Page(sys.stderr)
         if not _report(recording, page, saved_as) and require_gpu:
