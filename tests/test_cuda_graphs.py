@@ -57,6 +57,16 @@ def test_whole_replays_count_as_their_nodes(bench, driver, how):
     assert len(recording.tables["calls"].filter(function=node)) < 0.3 * device["launches"]
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_million_replays_keep_their_times(bench):
+    program = use_cuda(bench, cupti_node_gap=200)
+    device = counted_device(bench.run(program, "replays", UNCHANGED, 10**6))
+    means = {each["name"]: each["total_s"] / each["launches"] for each in device["kernels"]}
+    assert means == pytest.approx({"long_spin": 101e-6, "ns::spin<1>": 3e-6}, rel=0.03)
+    assert device["ledger_s"]["kernel"] == pytest.approx(10**6 * (101e-6 + 99 * 3e-6), rel=0.03)
+
+
 def test_replays_that_are_queued_ahead(bench):
     run = bench.run(use_cuda(bench, cupti_node_gap=200), "floods", 1, 3, 0)
     device, calls = counted_device(run), run.recording.tables["calls"]
