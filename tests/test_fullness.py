@@ -10,11 +10,16 @@ import virtual_busy as busy
 from support import TESTS, needs_gpu, report_on
 from virtual import MS, device, table
 
+from whyidle.findings.diagnosis import Diagnosis
 from whyidle.findings.kernel_families import family_of
+from whyidle.fixes.fix import Fix
+from whyidle.fixes.python_remedies import Tf32
+from whyidle.ledger.analysis import Analysis
 from whyidle.ledger.occupancy import max_occupancy
 from whyidle.machine.nvml_counters import NvmlCounters
 from whyidle.recording.counters import Counters
 from whyidle.recording.manifest import LaunchConfig, Trace
+from whyidle.tuning.library_proposals import for_finding
 
 CORPUS = TESTS.parent / "corpus/recordings"
 
@@ -224,6 +229,9 @@ def test_a_program_seen_only_from_outside_gets_its_gpus_fullness(report, tmp_pat
 @pytest.mark.parametrize("falls_back", [False, True])
 def test_16_bits_are_not_advised_where_attention_would_widen_them_again(report, falls_back):
     masked = busy.ADD.replace("CUDAFunctor_add<float>", "isneginf_kernel_impl")
-    job = busy.looping(busy.on_card(), "ampere_sgemm_128x64_nn", *[masked] * falls_back)
+    card = busy.on_card(libraries=(busy.TORCH, busy.TORCH.replace("cuda", "python")))
+    job = busy.looping(card, "ampere_sgemm_128x64_nn", *[masked] * falls_back)
     found = [each["cause"] or each["rule"] for each in report(job)["findings"]]
     assert found == ["attention-fallback" if falls_back else "tensor-cores-unused"]
+    diagnosis = Diagnosis(Analysis(job.recording()))
+    assert Fix.of(Tf32()) in for_finding(diagnosis.findings[0], diagnosis.context)

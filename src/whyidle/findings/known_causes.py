@@ -53,7 +53,7 @@ class KnownCause(Struct, kw_only=True, forbid_unknown_fields=True):
     # Of the class "kernel", whose only other conditions are `kernels`, and `unless` for kernels.
     beside: str = ""  # the names of other kernels that must take some time too
     saves: float = 0.5  # the share of its kernels' time that the fix typically saves
-    replaces: tuple[str, ...] = ()  # rules whose advice does not work until it is cured
+    replaces: tuple[str, ...] = ()  # rules whose advice may not work until it is cured
 
     # A stack goes to the narrowest cause that it fits, and then to the outermost.
     breadth: Literal["call", "framework", "general"] = "call"

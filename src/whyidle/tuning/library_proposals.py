@@ -28,6 +28,7 @@ _ONE_THREAD = Fix({"OMP_NUM_THREADS": "1"})
 
 _BY_CAUSE: dict[str, list[Fix]] = {
     "anomaly-detection": [Fix.of(python.NoAnomalyDetection())],
+    "attention-fallback": [_TF32, _BF16],  # for the findings that it replaces
     "automatic-gc": [Fix.of(python.GcFreeze())],
     "builtin-on-tensor": [Fix.of(python.TensorSum())],
     "cpu-throttled": [_ONE_THREAD],
