@@ -89,15 +89,14 @@ def arms_of(job: Job, folder: Path, peer: str | None, has_floors: bool) -> tuple
     plain = job.command(folder)
     cheap = {"plain": plain, "whyidle": [*RECORD, "--", *plain]}
     costly = {"plain": plain, "whyidle --exact": [*RECORD, "--exact", "--", *plain]}
-    if job.is_cuda and has_floors:
-        cheap["CUPTI kept"] = ["env", "WHYIDLE_KEEP_CUPTI=1", *cheap["whyidle"]]
-    if job.is_cuda and has_floors and not job.has_graph:
+    if job.is_cuda and not job.has_graph and has_floors:
         flags = ["-std=gnu11", "-shared", "-fPIC", f'-DCUPTI="{installed_cuptis()[0]}"']
         subprocess.run(
             ["gcc", *flags, HERE / "cupti_attach.c", "-o", folder / "attach"], check=True
         )
         attached = ["env", f"CUDA_INJECTION64_PATH={folder}/attach", *plain]
         cheap["CUPTI has left"] = [*attached, "--trace-once"]
+        cheap["CUPTI kept"] = ["env", "WHYIDLE_KEEP_CUPTI=1", *cheap["whyidle"]]
     if job.is_cuda:
         costly["whyidle"] = cheap["whyidle"]
         costly["torch.profiler"] = [*plain, "--with-profiler"]

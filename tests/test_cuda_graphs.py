@@ -10,7 +10,7 @@ from virtual import US, Program
 
 from whyidle.ledger.recording_cost import cost_of_graphs
 from whyidle.recording.limits import DamageError
-from whyidle.recording.manifest import CUPTI_LEAVES, CUPTI_RETURNS, GRAPH_NODE, Graph, GraphKernel
+from whyidle.recording.manifest import GRAPH_NODE, Graph, GraphKernel
 from whyidle.recording.manifest_checks import check_manifest
 from whyidle.reports.caveats import caveats
 
@@ -35,11 +35,8 @@ def counted_device(run):
 
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize("how", [UNCHANGED, AMID_LAUNCHES])
-@pytest.mark.parametrize("is_linked", [True, False])
-def test_whole_replays_count_as_their_nodes(bench, driver, how, is_linked):
-    run = bench.run(
-        use_cuda(bench, driver, is_linked=is_linked, cupti_node_gap=200), "replays", how
-    )
+def test_whole_replays_count_as_their_nodes(bench, driver, how):
+    run = bench.run(use_cuda(bench, driver, cupti_node_gap=200), "replays", how)
     device, recording = counted_device(run), run.recording
     assert whole_replays(run) > 0.7 * STEPS
     kernels = {kernel["name"]: kernel for kernel in device["kernels"]}
@@ -62,9 +59,8 @@ def test_whole_replays_count_as_their_nodes(bench, driver, how, is_linked):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-@pytest.mark.parametrize("is_linked", [True, False])
-def test_a_million_replays_keep_their_times(bench, is_linked):
-    program = use_cuda(bench, is_linked=is_linked, cupti_node_gap=200)
+def test_a_million_replays_keep_their_times(bench):
+    program = use_cuda(bench, cupti_node_gap=200)
     device = counted_device(bench.run(program, "replays", UNCHANGED, 10**6))
     means = {each["name"]: each["total_s"] / each["launches"] for each in device["kernels"]}
     assert means == pytest.approx({"long_spin": 101e-6, "ns::spin<1>": 3e-6}, rel=0.03)
@@ -79,9 +75,8 @@ def test_replays_that_are_queued_ahead(bench):
 
 
 @pytest.mark.parametrize("how", [UPDATED, REMADE])
-@pytest.mark.parametrize("is_linked", [True, False])
-def test_a_changed_graph_is_learned_again(bench, how, is_linked):
-    run = bench.run(use_cuda(bench, is_linked=is_linked), "replays", how)
+def test_a_changed_graph_is_learned_again(bench, how):
+    run = bench.run(use_cuda(bench), "replays", how)
     counted_device(run)
     assert len(run.recording.manifest.graphs) == 2
 
@@ -105,9 +100,8 @@ def test_where_every_replay_is_traced_node_by_node(bench, how, flags, settings):
     assert all(kernel["timed"] == kernel["launches"] for kernel in counted_device(run)["kernels"])
 
 
-@pytest.mark.parametrize("is_linked", [True, False])
-def test_no_time_is_one_that_a_later_replay_wrote_over(bench, is_linked):
-    run = bench.run(use_cuda(bench, is_linked=is_linked), "replays", AMID_LAUNCHES, 8000)
+def test_no_time_is_one_that_a_later_replay_wrote_over(bench):
+    run = bench.run(use_cuda(bench), "replays", AMID_LAUNCHES, 8000)
     timings = run.recording.tables["timings"]
     assert (timings["ended"] - timings["started"]).max() < 400_000  # a whole replay's
 
@@ -171,18 +165,6 @@ def test_what_cupti_adds_to_a_graph_is_read_from_its_untraced_launches(launch, o
     job.manifest.functions.append(GRAPH_NODE)
     job.manifest.graphs = [Graph(1, 1000 * US, [GraphKernel(0, 500, 1000 * US)])]
     assert cost_of_graphs(job.analysis().main) == 100 * 500 * of_node
-
-
-def test_cupti_adds_nothing_to_the_replays_while_it_is_gone():
-    job = Program("cuda", timed=lambda number: number < 10)
-    job.launch(US, "node")
-    for replay in range(300):
-        if replay in (40, 280):
-            job.call("collect", function=CUPTI_LEAVES if replay == 40 else CUPTI_RETURNS)
-        job.launch(1000 * US, "graph", lasts=(8 if 40 <= replay < 280 else 58) * US), job.finish()
-    job.manifest.functions.append(GRAPH_NODE)
-    job.manifest.graphs = [Graph(1, 1000 * US, [GraphKernel(0, 500, 1000 * US)])]
-    assert cost_of_graphs(job.analysis().main) == 60 * 500 * 100
 
 
 def test_graphs_of_one_name_in_two_processes(bench):

@@ -1,19 +1,15 @@
 """CUPTI is torn down between trace windows, where that is safe. The simulator aborts where not."""
 
-import os
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from cuda_support import DRIVERS, HEADERS, simulator, use_cuda
+from cuda_support import DRIVERS, simulator, use_cuda
 from made_up import report, saved
 from support import TESTS, launches, needs_gpu
 from test_cuda import transfers_of
 from virtual import US, Program
 
 from whyidle.ledger.analysis import Analysis
-from whyidle.machine.cupti import installed_cuptis
 from whyidle.recording.manifest import CUPTI_LEAVES, CUPTI_RETURNS
 
 GONE, BACK = CUPTI_LEAVES, CUPTI_RETURNS
@@ -55,74 +51,10 @@ def test_a_new_kernel_is_named_and_timed_at_once(bench, driver):
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_it_returns_for_a_new_graph_and_leaves_again(bench, driver):
+def test_it_stays_for_good_once_there_is_a_graph(bench, driver):
     flood = Flood(bench, driver, "around_a_graph")
-    assert flood.switches[:2] == [GONE, BACK] and flood.is_counted and not flood.reason
-
-
-@pytest.mark.parametrize("driver", DRIVERS)
-@pytest.mark.parametrize(("graphs", "has_launches"), [(1, 0), (8, 0), (2, 1)])
-def test_it_leaves_between_a_graphs_replays(bench, driver, graphs, has_launches):
-    flood = Flood(bench, driver, "replaying", 1.5, graphs, has_launches)
-    assert flood.switches[:1] == [GONE] and len(flood.switches) <= 3 and flood.is_counted
-    (kernel,) = flood.device["kernels"]
-    assert kernel["timed"] < 0.3 * kernel["launches"]
-    if driver == "test":
-        assert kernel["total_s"] / kernel["launches"] == pytest.approx(2e-6, rel=0.1)
-
-
-@pytest.mark.parametrize("driver", DRIVERS)
-def test_it_returns_to_time_a_graph(bench, driver):
-    flood = Flood(bench, driver, "replaying", 7)
-    assert flood.switches[:3] == [GONE, BACK, GONE] and flood.is_counted
-    timed, rows = flood.run.recording.tables["timings"]["call"], flood.own["index"]
-    assert timed.is_between(rows[0], rows[1]).sum() == 0 < timed.is_between(rows[1], rows[2]).sum()
-
-
-@pytest.mark.parametrize("driver", DRIVERS)
-@pytest.mark.parametrize(
-    ("scenario", "leaves"),
-    [
-        ("with_a_stranded_graph", False),
-        ("with_an_uploaded_graph", False),
-        ("with_a_stranded_graph_destroyed", True),
-    ],
-)
-def test_it_stays_while_a_graph_is_stranded(bench, driver, scenario, leaves):
-    """It may leave after the flood, since a traced replay then frees the graph."""
-    flood = Flood(bench, driver, scenario)
-    launch = flood.run.recording.manifest.functions.index("cuLaunchKernel")
-    end_of_flood = flood.calls.filter(function=launch)["start"].max()
-    assert (flood.own["start"] < end_of_flood).any() == leaves and flood.is_counted
-
-
-@pytest.mark.parametrize("driver", DRIVERS)
-def test_threads_replay_their_graphs_as_it_comes_and_goes(bench, driver):
-    flood = Flood(bench, driver, "replaying_from_threads")
-    assert flood.switches[:2] == [GONE, BACK] and flood.is_counted
-
-
-@pytest.mark.parametrize("driver", DRIVERS)
-@pytest.mark.parametrize("has_graph", [0, 1])
-def test_the_programs_own_teardown_is_skipped_once_we_traced_a_graph(bench, driver, has_graph):
-    log = bench.folder / "log"
-    program = use_cuda(bench, driver, "flooder", False, cupti_log=log)
-    assert bench.run(program, "then_a_profiler_that_finalizes", 0, has_graph).code == 0
-    if driver == "test":
-        assert ("finalize" in log.read_text().split()) == (not has_graph)
-
-
-@needs_gpu
-def test_the_driver_strands_a_graph_only_where_the_recorder_expects_it(bench):
-    flags = ["-isystem", HEADERS, TESTS / "cuda/stranding.c", "-l:libcuda.so.1"]
-    program = bench.builder.compile("stranding", *flags, installed_cuptis()[0])
-    env = {"LD_LIBRARY_PATH": str(Path(installed_cuptis()[0]).parent)}
-    heeded, ignored = (
-        subprocess.run([program, "1", "1500", heeds], env=os.environ | env, capture_output=True)
-        for heeds in "10"
-    )
-    assert heeded.returncode == 0 and int(heeded.stdout) > 30, heeded.stderr
-    assert ignored.returncode != 0
+    assert (flood.switches, flood.reason) == ([GONE, BACK], "uses graphs")
+    assert flood.is_counted
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -157,16 +89,10 @@ def test_a_call_that_passed_the_wrappers_by_puts_the_count_in_doubt(bench):
 
 
 @pytest.mark.parametrize(
-    ("scenario", "reason"),
-    [
-        ("after_a_host_function", "unsafe"),
-        ("after_counters", "counters"),
-        ("after_a_condition", "conditional node"),
-        ("replaying 0.5 1 0 4", "a kernel may launch"),
-    ],
+    ("scenario", "reason"), [("after_a_host_function", "unsafe"), ("after_counters", "counters")]
 )
 def test_it_stays_where_leaving_could_harm(bench, scenario, reason):
-    flood = Flood(bench, "test", *scenario.split())
+    flood = Flood(bench, "test", scenario)
     assert (flood.switches, reason in flood.reason, flood.is_counted) == ([], True, True)
 
 
@@ -220,11 +146,11 @@ def test_the_stated_cost_leaves_out_the_launches_without_it(bench):
 @pytest.mark.parametrize(("between", "is_said"), [(20 * US, True), (2000 * US, False)])
 def test_the_report_says_why_it_stayed_where_that_costs(tmp_path, between, is_said):
     job = Program("cuda", python=True)
-    job.manifest.processes[0].keeps_cupti = "ends a context"
+    job.manifest.processes[0].keeps_cupti = "uses graphs"
     for _ in range(500):
         job.launch(2 * US), job.compute(between, at=1), job.finish()
     text = " ".join(report(saved(job.recording(), tmp_path / "job")).stdout.split())
-    assert ("CUPTI had to stay attached, since the program ends a context." in text) == is_said
+    assert ("CUPTI had to stay attached, since the program uses graphs." in text) == is_said
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -243,16 +169,12 @@ def test_wrappers_record_what_cupti_does(bench, driver, program, scenario):
 
 @needs_gpu
 @pytest.mark.timeout(240)
-@pytest.mark.parametrize("later", ["nothing", "graph", "graphed", "profiler", "compile", "nccl"])
+@pytest.mark.parametrize("later", ["nothing", "graph", "profiler", "compile", "nccl"])
 def test_pytorch_computes_and_launches_the_same_as_with_cupti_kept(bench, later):
     words = sys.executable, TESTS / "real/torch_long.py", later
     run = bench.use("gpu").run(*words)
     manifest, found = run.recording.manifest, run.report()
     assert GONE in manifest.functions
-    if later == "graphed":
-        last_of = dict(run.recording.tables["calls"].select("function", "start").iter_rows())
-        made = manifest.functions.index("cuStreamEndCapture")
-        assert last_of[manifest.functions.index(GONE)] > last_of[made]
     bench.env["WHYIDLE_KEEP_CUPTI"] = "1"
     kept = bench.run(*words)
     assert run.stdout == kept.stdout

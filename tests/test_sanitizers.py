@@ -144,7 +144,6 @@ def test_every_command_on_a_real_driver(sanitized):
         ("cuda/stress.c", "crowd", True),
         ("cuda/stress.c", "stalled_launch", True),
         ("programs/flooder.c", "from_threads", False),
-        ("programs/flooder.c", "replaying_from_threads", False),
     ],
 )
 def test_cuda(sanitized, source, scenario, is_linked):

@@ -8,7 +8,6 @@
 #include "calls.h"
 #include "core/journal.h"
 #include "core/libraries.h"
-#include "instrumented.h"
 #include "nvrtc.h"
 #include "teardown.h"
 #include "timer.h"
@@ -58,7 +57,7 @@ EXPORT int InitializeInjection(void) {
     return 1;
 }
 
-static void give_way_to(const char *name) {
+void cuda_give_way_to(const char *name) {
 #define X(function) !strcmp(name, #function) ||
     if (COUNTERS_CALLS(X) false)
         teardown_forbid("reads counters through CUPTI");
@@ -72,7 +71,7 @@ static void give_way_to(const char *name) {
 
 /* RTLD_NEXT would miss a CUPTI that came in with a Python module. */
 static void *real(const char *name, const void *caller) {
-    give_way_to(name);
+    cuda_give_way_to(name);
     const char *path = loader_name_of(caller);
     void *library = *path ? loader_open_loaded(path) : NULL;
     void *found = library ? loader_find(library, name) : NULL;
@@ -88,14 +87,3 @@ static void *real(const char *name, const void *caller) {
     }
 PROFILERS_CALLS(GIVE_WAY_TO)
 COUNTERS_CALLS(GIVE_WAY_TO)
-
-/* Once we have given way, a graph that we traced may be stranded unseen. */
-EXPORT int cuptiFinalize(void) {
-    int (*next)(void) = real("cuptiFinalize", CALLER);
-    return program_profiles && any_was_instrumented() ? 0 : next ? next() : RESULT_NO_CUPTI;
-}
-
-void *cuda_wrap_cupti(const char *name) {
-    give_way_to(name);
-    return strcmp(name, "cuptiFinalize") ? NULL : cuptiFinalize;
-}

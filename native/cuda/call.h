@@ -17,7 +17,7 @@ struct cuda_call {
     struct issued *issued;
     struct timing_stats *stats;
     struct replay replay; /* of a graph */
-    bool holds_gate, is_surely_traced;
+    bool holds_gate;
 };
 
 static inline void *pointer_at(const struct callback *data, int offset) {

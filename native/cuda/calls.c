@@ -6,11 +6,13 @@
 #include "buffers.h"
 #include "callbacks.h"
 #include "commands.h"
+#include "core/journal.h"
 #include "cubin.h"
-#include "graph_calls.h"
 #include "kernels.h"
 #include "teardown.h"
 #include "trace_gate.h"
+
+#define HAS_GRAPHS "uses graphs"
 
 static struct {
     const struct function *function;
@@ -68,13 +70,22 @@ COLD static void enter_off_stream(struct cuda_call *open, const struct callback 
         if (teardown_is_allowed() &&
             (captures_in_progress || !stream_ends_idle(pointer_at(data, 0))))
             teardown_forbid("destroys a stream that may be busy");
+    } else if (role == BEGIN_CAPTURE || role == INSTANTIATE) {
+        teardown_forbid(HAS_GRAPHS);
+        /* CUPTI prepares for a graph's nodes as it is made. */
+        graphs_hold_gate();
+        open->holds_gate = role == INSTANTIATE;
+        captures_in_progress += role == BEGIN_CAPTURE;
     } else if (role == NEW_CONTEXT) { /* another library may have started CUDA */
         buffers_look_for_xla();
+    } else if (role == NEW_CONDITION) {
+        graphs_keep_to_nodes();
+        /* CUPTI sees one pass of a loop whose graph was made while it was not tracing. */
+        if (getenv(VARIABLE_DORMANT))
+            journal_note("miscount", "api", "cuda");
     } else if (role == END_CONTEXT) {
         teardown_forbid("ends a context");
         buffers_flush();
-    } else {
-        graph_call_enter(open, data);
     }
 }
 
@@ -88,11 +99,13 @@ static void enter(struct cuda_call *open, const struct function *function, bool 
     open->function = function;
     open->per_thread = per_thread;
     open->stream = NULL, open->issued = NULL, open->stats = NULL;
-    open->callback = 0, open->holds_gate = open->is_surely_traced = false;
+    open->callback = 0, open->holds_gate = false;
     if (role == KEEPS_CUPTI)
         teardown_forbid("calls a function that makes a teardown unsafe");
     if (role == POLL_EVENT || role == POLL_STREAM || role == KEEPS_CUPTI)
         return;
+    if (role == GRAPH)
+        teardown_forbid(HAS_GRAPHS);
     if (role == LOAD) /* only CUPTI shows its cubin */
         trace_gate_need_cupti();
     call_begin(&open->call, op_of(function), true);
@@ -122,6 +135,12 @@ NOINLINE static void note_poll(struct cuda_call *open, const struct callback *da
     call_polled(op_of(open->function), asked, !result);
 }
 
+/* A capture that was spoiled ends too. */
+static bool ends_capture(int result) {
+    return captures_in_progress > 0 &&
+           (!result || result == RESULT_CAPTURE_SPOILED || result == RESULT_CAPTURE_UNJOINED);
+}
+
 COLD static void leave_other(struct cuda_call *open, const struct callback *data) {
     enum role role = open->function->role;
     int result = *data->result;
@@ -131,14 +150,19 @@ COLD static void leave_other(struct cuda_call *open, const struct callback *data
         note_allocation(open, data, result);
     } else if (role == NEW_STREAM && !result) {
         stream_created(*(void **)pointer_at(data, 0), data->context);
+    } else if (role == BEGIN_CAPTURE ? result : role == END_CAPTURE && ends_capture(result)) {
+        captures_in_progress--;
+        trace_gate_release();
+    } else if (role == INSTANTIATE && !result) {
+        graph_made(*(void **)pointer_at(data, 0));
+    } else if (role == CHANGE_GRAPH) {
+        graph_changed(pointer_at(data, 0));
     } else if (role == UNLOAD) {
         functions_forget();
     } else if (role == END_CONTEXT) {
         functions_forget();
         contexts_forget();
         graphs_forget();
-    } else {
-        graph_call_leave(open, data);
     }
 }
 
@@ -154,8 +178,6 @@ static void leave(struct cuda_call *open, const struct callback *data) {
     if (role <= LAST_COMMAND) {
         if (!result && open->stream)
             command_leave(open, data);
-        if (role == GRAPH)
-            graph_call_leave(open, data);
     } else {
         leave_other(open, data);
     }

@@ -4,7 +4,6 @@
 
 #include "core/spool.h"
 #include "kernels.h"
-#include "teardown.h"
 #include "trace_gate.h"
 
 static struct timing_stats transfer_stats[256];
@@ -187,7 +186,8 @@ COLD static struct timing_stats *size_transfer(struct cuda_call *open,
 
 /* Also asked on the way out, since another thread may open a window meanwhile. */
 static void expect_if_traced(struct cuda_call *open, const struct callback *data) {
-    if (open->callback && !open->issued && trace_gate_was_open_since(open->switches))
+    if (open->callback && !open->issued &&
+        (open->switches % 2 || open->switches != trace_gate_switches()))
         open->issued = activity_expect(&open->call, data->correlation, open->stream,
                                        open->function->role == GRAPH ? &open->replay : NULL);
 }
@@ -195,10 +195,10 @@ static void expect_if_traced(struct cuda_call *open, const struct callback *data
 /* Unless it is recorded whole it is only a marker, and its nodes get records when CUPTI reports. */
 NOINLINE static void replay_enter(struct cuda_call *open, const struct callback *data) {
     struct record *record = open->call.record;
-    open->replay = graph_replay(pointer_at(data, 0), LOAD_RELAXED(open->stream->device),
-                                record->start, teardown_is_in_prospect(record->start));
-    open->holds_gate = open->replay.needs_gate;
-    open->is_surely_traced = open->holds_gate && graphs_hold_gate();
+    open->replay =
+        graph_replay(pointer_at(data, 0), LOAD_RELAXED(open->stream->device), record->start);
+    if ((open->holds_gate = open->replay.needs_gate))
+        graphs_hold_gate();
     if (open->replay.whole) {
         record->value = open->replay.whole->config->id;
         record->op = OPERATION("cuGraphLaunch", "kernel");

@@ -43,8 +43,6 @@ enum role {
     ALLOCATE_ROWS,
     FREE,
     CHANGE_GRAPH,
-    UPLOAD_GRAPH,
-    END_GRAPH,
     KEEPS_CUPTI, /* and gets no record */
     PLAIN, /* from here to NEW_CONTEXT, little is lost if one is missed */
     START,
@@ -55,8 +53,6 @@ enum role {
     BEGIN_CAPTURE,
     END_CAPTURE,
     INSTANTIATE,
-    INSTANTIATE_WITH_FLAGS,
-    INSTANTIATE_WITH_PARAMS,
     NEW_CONDITION,
     UNLOAD,
     END_CONTEXT

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "core/handle_map.h"
-#include "instrumented.h"
 #include "miscount.h"
 #include "nvidia.h"
 #include "trace_gate.h"
@@ -39,10 +38,10 @@ void graphs_forget(void) { era++; }
 
 void graphs_keep_to_nodes(void) { keeps_to_nodes = true; }
 
-bool graphs_hold_gate(void) {
+void graphs_hold_gate(void) {
     if (keeps_to_nodes)
         trace_gate_keep_open();
-    return trace_gate_hold();
+    trace_gate_hold();
 }
 
 void graph_made(const void *handle) {
@@ -61,8 +60,7 @@ void graph_changed(const void *handle) {
 
 /* Until it is traced again, a graph writes each replay's end times over those of the last that was
  * traced. So a measured replay is followed by one that is traced only to take those writes. */
-struct replay graph_replay(const void *handle, uint32_t device, uint64_t time,
-                           bool cupti_may_leave) {
+struct replay graph_replay(const void *handle, uint32_t device, uint64_t time) {
     struct replay replay = {.is_measured = true, .needs_gate = true};
     struct graph *graph = handle_find_or_add(&graphs, handle, sizeof *graph);
     /* It may have a loop, of which CUPTI then reports one pass. */
@@ -75,17 +73,13 @@ struct replay graph_replay(const void *handle, uint32_t device, uint64_t time,
     replay.number = ++graph->replays;
     struct graph_profile *profile =
         graph->profiled_version == replay.version ? graph->profile : NULL;
-    uint32_t in_a_row = is_instrumented(handle) ? LOAD_RELAXED(graph->measured_in_a_row) : 0;
-    bool is_paid_for = false;
+    uint32_t in_a_row = LOAD_RELAXED(graph->measured_in_a_row);
     if (profile && profile->device == device) {
         bool has_times = LOAD_RELAXED(profile->timed_whole) >= FIRST_TIMED;
-        bool lingers = cupti_may_leave && trace_gate_lingers(time);
-        uint32_t nodes = profile->kernels + profile->transfer_count;
-        is_paid_for = trace_gate_decide_replay(nodes, time, has_times && !in_a_row && !lingers);
+        bool is_paid_for = trace_gate_decide_replay(profile->kernels + profile->transfer_count,
+                                                    time, has_times && !in_a_row);
         replay.is_measured = is_paid_for || !has_times;
-        replay.needs_gate = replay.is_measured || in_a_row || lingers;
-        if (lingers && !replay.is_measured)
-            trace_gate_pay_for_lingering(nodes, time);
+        replay.needs_gate = replay.is_measured || in_a_row;
         if (!is_paid_for || in_a_row < LATER_TIMED) { /* and the rest show the nodes */
             replay.whole = profile;
             STORE_RELAXED(graph->whole_version, replay.version);
@@ -93,8 +87,6 @@ struct replay graph_replay(const void *handle, uint32_t device, uint64_t time,
         if (replay.whole && !has_times)
             profile->timed_whole++;
     }
-    if (replay.is_measured && !is_paid_for)
-        trace_gate_need_cupti();
     STORE_RELAXED(graph->measured_in_a_row, replay.is_measured ? in_a_row + 1 : 0);
     return replay;
 }

@@ -18,8 +18,7 @@ struct replay {
     bool needs_gate; /* held open for it */
 };
 
-struct replay graph_replay(const void *handle, uint32_t device, uint64_t time,
-                           bool cupti_may_leave);
+struct replay graph_replay(const void *handle, uint32_t device, uint64_t time);
 /* After either, its nodes must be seen again. */
 void graph_made(const void *handle);
 void graph_changed(const void *handle);
@@ -27,7 +26,7 @@ void graphs_forget(void);
 /* For good: where counts may differ between replays, or CUPTI may not bear a switch. */
 void graphs_keep_to_nodes(void);
 /* For a graph that is being made or replayed: see trace_gate_hold. */
-bool graphs_hold_gate(void);
+void graphs_hold_gate(void);
 
 /* For each node that CUPTI reports of a measured replay. */
 void graph_note_node(const struct replay *replay, uint32_t device, const struct node *node);

@@ -1,5 +1,6 @@
 /* cuptiFinalize waits for the device, which could hang a program, so every stream must be idle.
- * Nor may it strand a graph: see instrumented.h. */
+ * A graph that was traced writes its times to CUPTI's memory for ever, and the GPU faults once that
+ * is gone, so a process that has graphs keeps CUPTI. */
 #include "teardown.h"
 
 #include <stdlib.h>
@@ -9,7 +10,6 @@
 #include "buffers.h"
 #include "callbacks.h"
 #include "core/journal.h"
-#include "instrumented.h"
 #include "miscount.h"
 #include "nvidia.h"
 #include "os/clock.h"
@@ -57,11 +57,6 @@ void teardown_forbid(const char *reason) {
 }
 
 bool teardown_is_allowed(void) { return teardown_is_on && !is_forbidden; }
-
-/* A debt puts off the next beat. One that is run up by being needed keeps CUPTI here. */
-bool teardown_is_in_prospect(uint64_t time) {
-    return teardown_is_allowed() && (came_on_beat || bucket_level(&budget, time) > -MAX_SAVED_UP);
-}
 
 void teardown_at_exit(void) {
     is_forbidden = is_exiting = true;
@@ -129,31 +124,30 @@ void teardown_if_asked(void) {
 }
 
 static bool is_safe(void) {
-    if (any_is_stranded() || finds_linked_library())
-        return false;
-    under_way_on = &this_thread; /* from here on, no other call begins */
     this_thread.depth++;
-    bool is_quiet = calls_under_way == 1 && !is_forbidden && !any_is_stranded() &&
-                    streams_are_idle(context_at_hand);
+    bool is_quiet = calls_under_way == 1 && !is_forbidden && streams_are_idle(context_at_hand);
     this_thread.depth--;
     return is_quiet;
 }
 
 static bool tear_down(void) {
-    struct call call;
-    call_begin(&call, OPERATION("(CUPTI leaves)", "collect"), true);
-    is_asked = buffers_pause();
-    nvidia.cuStreamQuery(NULL); /* for its callback */
-    is_asked = false;
-    if (nvidia.subscriber) {
-        call.record->op = OP_EMPTY;
-        teardown_forbid("has XLA, or CUPTI would not leave");
-        buffers_start();
-    } else {
-        instrumented_forget_all();
-        has_left_before = true;
+    if (finds_linked_library())
+        return false;
+    under_way_on = &this_thread;
+    if (is_safe()) {
+        struct call call;
+        call_begin(&call, OPERATION("(CUPTI leaves)", "collect"), true);
+        is_asked = buffers_pause();
+        nvidia.cuStreamQuery(NULL); /* for its callback */
+        if (nvidia.subscriber) {
+            call.record->op = OP_EMPTY;
+            teardown_forbid("has XLA, or CUPTI would not leave");
+            buffers_start();
+        }
+        is_asked = false;
+        end_switch(&call);
     }
-    end_switch(&call);
+    has_left_before |= !nvidia.subscriber;
     return !nvidia.subscriber;
 }
 
@@ -167,9 +161,10 @@ COLD static void change(const void *context) {
         }
     } else if (is_forbidden) {
         next_change = NEVER;
-    } else if (teardown_is_in_prospect(time)) {
+    } else if (came_on_beat || bucket_level(&budget, time) > -MAX_SAVED_UP) {
+        /* A debt puts off the next beat. One that is run up by being needed keeps CUPTI here. */
         context_at_hand = context;
-        trace_gate_tear_down(&(struct teardown_steps){is_safe, tear_down, restore}, time);
+        trace_gate_tear_down(tear_down, restore, time);
         if (under_way_on == &this_thread)
             under_way_on = NULL;
     }

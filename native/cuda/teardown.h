@@ -13,8 +13,6 @@ extern atomic_bool teardown_is_on;
 /* For good. The next command restores CUPTI. `reason` completes "the program ...". */
 void teardown_forbid(const char *reason);
 bool teardown_is_allowed(void);
-/* Whether it is also paid for. */
-bool teardown_is_in_prospect(uint64_t time);
 /* For a call that CUPTI reports, and that passed the wrappers by. */
 void teardown_note_bypass(void);
 /* For the timer. */

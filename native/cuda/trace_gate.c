@@ -20,9 +20,6 @@
 /* A program too quick to be timed throughout pays for its many calls too, so it gets fewer. */
 #define PRICE_OF_REOPENING (2 * FAIR_WINDOW * PRICE)
 #define ENOUGH_TO_REOPEN (PRICE_OF_REOPENING + FAIR_WINDOW * PRICE)
-/* Lingering comes in spells, and leaves something for new and long commands. */
-#define ENOUGH_TO_LINGER (MAX_SAVED_UP / 2)
-#define KEPT_FROM_LINGERING (MAX_SAVED_UP / 8)
 /* CUPTI stays for a while after it was needed, since there may be more to come. */
 #define STAY_AFTER_NEW (100 * MILLISECONDS)
 #define STAY_AFTER_LONG (2 * SECONDS)
@@ -36,8 +33,7 @@ static _Atomic(enum state) state = ASLEEP;
 static struct token_bucket buckets[CHOSEN + 1];
 static _Atomic int commands_left, holders;
 static _Atomic uint32_t switches;
-static atomic_bool has_gaps, is_kept_open, is_lingering;
-static bool is_tracing; /* under the lock */
+static atomic_bool has_gaps, is_kept_open;
 static _Atomic(bool (*)(void)) bring_back; /* NULL unless CUPTI is torn down */
 static _Atomic uint64_t needed_until;
 _Atomic int captures_in_progress;
@@ -92,7 +88,6 @@ COLD static int change_to(enum state next) {
         switches += is_open(next);
         result = set_tracing(is_open(next));
         switches += is_open(last);
-        is_tracing = is_open(next) && !result;
     }
     if (account == FAIR || account == CHOSEN)
         pay(account, start, ONE_PART_IN * (int64_t)(now() - start));
@@ -186,30 +181,15 @@ bool trace_gate_decide_replay(uint32_t nodes, uint64_t time, bool may_shut) {
     return false;
 }
 
-bool trace_gate_lingers(uint64_t time) {
-    int64_t enough = LOAD_RELAXED(is_lingering) ? KEPT_FROM_LINGERING : ENOUGH_TO_LINGER;
-    bool lingers = !LOAD_RELAXED(bring_back) && time >= LOAD_RELAXED(needed_until) &&
-                   bucket_level(&buckets[CHOSEN], time) > enough;
-    STORE_RELAXED(is_lingering, lingers);
-    return lingers;
-}
-
-void trace_gate_pay_for_lingering(uint32_t nodes, uint64_t time) {
-    pay(CHOSEN, time, nodes * PRICE / 3);
-    try_change(LOAD_RELAXED(state), CHOSEN);
-}
-
-bool trace_gate_hold(void) {
+void trace_gate_hold(void) {
     holders++;
     if (!take_lock())
-        return false;
+        return;
     if (state == CLOSED)
         change_to(CHOSEN);
     else if (state == CHOSEN) /* the next replay may need it too */
         commands_left = CHOSEN_WINDOW;
-    bool is_traced = is_tracing;
     os_lock_release(&lock);
-    return is_traced;
 }
 
 void trace_gate_release(void) { holders--; }
@@ -236,14 +216,11 @@ COLD void trace_gate_need_cupti(void) {
         trace_gate_restore_cupti();
 }
 
-static bool may_be_closed(void) { return (state == CLOSED || state == CHOSEN) && !holders; }
-
-void trace_gate_tear_down(const struct teardown_steps *steps, uint64_t time) {
-    if (!may_be_closed() || time < needed_until || !os_lock_try(&lock))
+void trace_gate_tear_down(bool (*tear_down)(void), bool (*restore)(void), uint64_t time) {
+    if (state != CLOSED || time < needed_until || !os_lock_try(&lock))
         return;
-    if (may_be_closed() && !bring_back && steps->is_safe() && !change_to(CLOSED) &&
-        steps->tear_down())
-        bring_back = steps->restore;
+    if (state == CLOSED && !holders && !bring_back && tear_down())
+        bring_back = restore;
     os_lock_release(&lock);
 }
 
@@ -252,5 +229,3 @@ bool trace_gate_is_torn_down(void) { return bring_back; }
 bool trace_gate_has_gaps(void) { return has_gaps; }
 
 uint32_t trace_gate_switches(void) { return switches; }
-
-bool trace_gate_was_open_since(uint32_t then) { return then % 2 || then != switches; }

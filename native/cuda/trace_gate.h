@@ -12,23 +12,16 @@ void trace_gate_sleep(void);
 uint8_t trace_gate_decide(struct timing_stats *stats, uint64_t time);
 /* For a replay of a graph whose nodes are known. True if tracing it is paid for. */
 bool trace_gate_decide_replay(uint32_t nodes, uint64_t time, bool may_shut);
-/* Whether replays are to be traced beyond their window, so that a teardown strands no graph. */
-bool trace_gate_lingers(uint64_t time);
-void trace_gate_pay_for_lingering(uint32_t nodes, uint64_t time);
-/* From one to the other a window is open. False if CUPTI may not be tracing all the same. */
-bool trace_gate_hold(void);
+/* From one to the other a window is open. */
+void trace_gate_hold(void);
 void trace_gate_release(void);
 /* For whenever the job is awake. */
 void trace_gate_keep_open(void);
 void trace_gate_stop(void);
 
-struct teardown_steps {
-    bool (*is_safe)(void), (*tear_down)(void), (*restore)(void);
-};
-
-/* Takes the first two steps under the gate's lock, unless a fair window is open or CUPTI is needed.
- * If both succeed, no fair window opens until CUPTI is restored, and any other restores it. */
-void trace_gate_tear_down(const struct teardown_steps *steps, uint64_t time);
+/* Calls `tear_down` under the gate's lock, if it is closed and CUPTI is not needed. If that
+ * succeeds, no fair window opens until CUPTI is restored, and any other window restores it. */
+void trace_gate_tear_down(bool (*tear_down)(void), bool (*restore)(void), uint64_t time);
 bool trace_gate_is_torn_down(void);
 void trace_gate_restore_cupti(void);
 /* Restores it, and keeps it for a while. */
@@ -37,7 +30,6 @@ void trace_gate_need_cupti(void);
 bool trace_gate_has_gaps(void);
 /* Counts openings and closings. It is odd whenever CUPTI may be tracing. */
 uint32_t trace_gate_switches(void);
-bool trace_gate_was_open_since(uint32_t switches);
 
 /* A capture is a delicate state of the driver, so the timer keeps out of it. */
 extern _Atomic int captures_in_progress;

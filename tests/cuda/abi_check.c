@@ -61,13 +61,6 @@ FIELD(launch_sizes, stream, CUlaunchConfig, hStream)
 SAME(8, offsetof(cuLaunchKernel_params, gridDimX))
 SAME(20, offsetof(cuLaunchCooperativeKernel_params, blockDimX))
 SAME(8, offsetof(cuLaunchKernelEx_params, f))
-SAME(16, offsetof(cuGraphInstantiateWithFlags_params, flags))
-#if CUDA_VERSION >= 12000
-SAME(16, offsetof(cuGraphInstantiateWithParams_params, instantiateParams))
-SAME(0, offsetof(CUDA_GRAPH_INSTANTIATE_PARAMS, flags))
-SAME(INSTANTIATE_UPLOADS, CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD)
-SAME(INSTANTIATE_FOR_DEVICE, CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH)
-#endif
 SAME(8, offsetof(cuStreamWaitEvent_params, hEvent))
 SAME(16, offsetof(cuMemAllocPitch_v2_params, WidthInBytes))
 

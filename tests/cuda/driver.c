@@ -26,7 +26,6 @@ struct CUevent_st {
 struct CUgraph_st {
     unsigned count;
     uint32_t last_traced, teardowns;
-    bool is_stranded; /* see native/cuda/instrumented.h */
     struct command nodes[MOST_NODES];
 };
 
@@ -388,23 +387,7 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
     return run(stream, (struct command){.duration = (uintptr_t)data}), CUDA_SUCCESS;
 }
 
-static void outlive_tracer(CUgraph graph) {
-    if (graph->teardowns == teardowns)
-        return;
-    if (graph->is_stranded)
-        fail("a graph wrote to the memory of a CUPTI that is gone");
-    graph->last_traced = 0, graph->teardowns = teardowns;
-}
-
-CUresult cuGraphUpload(CUgraphExec made, CUstream stream) {
-    CUgraph graph = (CUgraph)made;
-    TRACED(cuGraphUpload, NULL, outlive_tracer(graph);
-           graph->is_stranded = graph->last_traced, made, stream);
-}
-CUresult cuGraphExecDestroy(CUgraphExec made) { TRACED(cuGraphExecDestroy, NULL, , made); }
-
 static void run_graph(CUgraph graph, CUstream stream) {
-    outlive_tracer(graph);
     bool by_node = tracer.traces_nodes && tracer.traces_nodes();
     uint64_t gap = by_node ? setting("TEST_CUPTI_NODE_GAP", 0) : 0;
     uint64_t duration = 0;
@@ -417,9 +400,10 @@ static void run_graph(CUgraph graph, CUstream stream) {
         time = node.start + node.duration;
         tracer.on_command(&node);
     }
-    graph->is_stranded = !by_node && graph->last_traced;
+    if (graph->last_traced && graph->teardowns != teardowns)
+        fail("a graph wrote to the memory of a CUPTI that is gone");
     if (by_node)
-        graph->last_traced = correlation;
+        graph->last_traced = correlation, graph->teardowns = teardowns;
     else if (graph->last_traced) /* as on an H100 */
         tracer.overwrite_ends(graph->last_traced, time);
 }

@@ -70,5 +70,4 @@ static inline long setting(const char *name, long otherwise) {
             X(cuCtxSynchronize) X(cuEventRecord) X(cuEventSynchronize) X(cuEventQuery)             \
                 X(cuStreamWaitEvent) X(cuStreamBeginCapture_v2) X(cuStreamEndCapture)              \
                     X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphExecUpdate_v2) \
-                        X(cuGraphConditionalHandleCreate) X(cuStreamQuery) X(cuStreamDestroy_v2) \
-                            X(cuGraphUpload) X(cuGraphExecDestroy)
+                        X(cuGraphConditionalHandleCreate) X(cuStreamQuery) X(cuStreamDestroy_v2)

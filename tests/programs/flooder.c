@@ -46,8 +46,7 @@ static void flood_on(CUstream on, double length) {
         for (int i = 0; i < 100; i++)
             launch(kernel, on, 1e-6);
         CHECK(cuStreamSynchronize(on));
-        double took = seconds() - start;
-        length -= step < 120 ? 0 : took < 0.02 ? took : 0.02; /* a stall is no flood */
+        length -= step < 120 ? 0 : seconds() - start;
     }
 }
 
@@ -61,106 +60,21 @@ static void then_another_kernel(void) {
     CHECK(cuStreamSynchronize(stream));
 }
 
-#define NODES 100
-
-static CUgraphExec new_graph(CUstream on, unsigned long long flags) {
+static void replay(CUgraphExec *made) {
     CUgraph graph;
-    CUgraphExec made;
-    CHECK(cuStreamBeginCapture(on, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-    for (int i = 0; i < NODES; i++, launches--)
-        launch(kernel, on, 1e-6);
-    CHECK(cuStreamEndCapture(on, &graph) || cuGraphInstantiateWithFlags(&made, graph, flags));
-    return made;
-}
-
-/* `rest` is called between a replay and the wait for it. */
-static void replay(CUgraphExec *graphs, int count, CUstream on, double length, void (*rest)(void)) {
-    for (double end = seconds() + length; seconds() < end;)
-        for (int i = 0; i < count; i++, launches += NODES) {
-            CHECK(cuGraphLaunch(graphs[i], on));
-            if (rest)
-                rest();
-            CHECK(cuStreamSynchronize(on));
-        }
-}
-
-static void launch_a_few(void) {
-    for (int i = 0; i < 20; i++)
-        launch(kernel, stream, 1e-6);
-}
-
-/* Its arguments: seconds, how many graphs, whether launches come between, and the graphs' flags. */
-static void replaying(void) {
-    CUgraphExec graphs[8];
-    set_up();
-    for (int i = 0; i < argument(1, 1); i++)
-        graphs[i] = new_graph(stream, argument(3, 0));
-    replay(graphs, argument(1, 1), stream, argument(0, 1), argument(2, 0) ? launch_a_few : NULL);
+    if (!*made) {
+        CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        for (int i = 0; i < 5; i++, launches--)
+            launch(kernel, stream, 0);
+        CHECK(cuStreamEndCapture(stream, &graph) || cuGraphInstantiateWithFlags(made, graph, 0));
+    }
+    for (int i = 0; i < 20; i++, launches += 5)
+        CHECK(cuGraphLaunch(*made, stream) || cuStreamSynchronize(stream));
 }
 
 static void around_a_graph(void) {
-    steadily();
-    CUgraphExec graph = new_graph(stream, 0);
-    replay(&graph, 1, stream, 0.002, NULL), flood(), replay(&graph, 1, stream, 0.002, NULL);
-}
-
-static void load(void) { CHECK(cuModuleLoadData(&module, assembly)); }
-
-/* The loads keep CUPTI here while the graph's replays go untraced. */
-static CUgraphExec stranded_graph(void) {
-    set_up();
-    CUgraphExec graph = new_graph(stream, 0);
-    for (int i = 0; i < 25; i++)
-        load(), replay(&graph, 1, stream, 0.02, NULL);
-    return graph;
-}
-
-static void with_a_stranded_graph(void) {
-    CUgraphExec graph = stranded_graph();
-    flood(), replay(&graph, 1, stream, 0.001, NULL);
-}
-
-static void with_a_stranded_graph_destroyed(void) {
-    CHECK(cuGraphExecDestroy(stranded_graph()));
-    flood();
-}
-
-/* After a traced replay, the graph is uploaded once the first window has closed. */
-static void with_an_uploaded_graph(void) {
-    set_up();
-    CUgraphExec graph = new_graph(stream, 0);
-    replay(&graph, 1, stream, 0.001, NULL);
-    for (int i = 0; i < 600; i++, launch_a_few())
-        if (i % 30 == 0)
-            load();
-    CHECK(cuGraphUpload(graph, stream));
-    flood(), replay(&graph, 1, stream, 0.001, NULL);
-}
-
-static void after_a_condition(void) {
-    CUgraphConditionalHandle condition;
-    set_up();
-    CHECK(cuGraphConditionalHandleCreate(&condition, NULL, context, 0, 0));
-    flood();
-}
-
-static void *replay_alone(void *unused) {
-    CUstream own = new_stream();
-    CUgraphExec graph = new_graph(own, 0);
-    for (int round = 0; round < 100; round++, usleep(rand() % 20000))
-        replay(&graph, 1, own, 0.003, NULL);
-    return unused;
-}
-
-static void replaying_from_threads(void) {
-    pthread_t threads[3];
-    set_up();
-    for (int i = 0; i < 3; i++)
-        pthread_create(&threads[i], NULL, replay_alone, NULL);
-    for (int i = 0; i < 3; i++, load())
-        usleep(400000);
-    for (int i = 0; i < 3; i++)
-        pthread_join(threads[i], NULL);
+    CUgraphExec graph = NULL;
+    steadily(), replay(&graph), flood(), replay(&graph);
 }
 
 /* With a second argument of 1, its stream is destroyed at once. */
@@ -247,27 +161,15 @@ static void then_two_loads(void) {
 
 static void ignore(void) {}
 
-static void *start_a_profiler(void) {
+static void then_a_profiler(void) {
+    steadily();
     void *handle, *cupti = dlopen("libcupti.so.13", RTLD_NOW);
     int (*subscribe)(void *, void *, void *) = dlsym(cupti, "cuptiSubscribe");
     CHECK(subscribe(&handle, ignore, NULL));
-    return cupti;
-}
-
-static void then_a_profiler(void) { steadily(), start_a_profiler(), flood(); }
-
-/* With a second argument of 0 it has no graph. */
-static void then_a_profiler_that_finalizes(void) {
-    CUgraphExec graph = argument(1, 1) ? stranded_graph() : (set_up(), NULL);
-    int (*finalize)(void) = dlsym(start_a_profiler(), "cuptiFinalize");
-    CHECK(finalize());
-    replay(&graph, !!graph, stream, 0.001, NULL);
+    flood();
 }
 
 MAIN(SCENARIO(steadily), SCENARIO(then_another_kernel), SCENARIO(around_a_graph),
-     SCENARIO(replaying), SCENARIO(with_a_stranded_graph), SCENARIO(with_an_uploaded_graph),
-     SCENARIO(with_a_stranded_graph_destroyed), SCENARIO(after_a_condition),
-     SCENARIO(replaying_from_threads), SCENARIO(beside_a_long_kernel), SCENARIO(from_threads),
-     SCENARIO(then_a_library), SCENARIO(then_directly), SCENARIO(after_a_host_function),
-     SCENARIO(after_counters), SCENARIO(then_two_loads), SCENARIO(then_a_profiler),
-     SCENARIO(then_a_profiler_that_finalizes))
+     SCENARIO(beside_a_long_kernel), SCENARIO(from_threads), SCENARIO(then_a_library),
+     SCENARIO(then_directly), SCENARIO(after_a_host_function), SCENARIO(after_counters),
+     SCENARIO(then_two_loads), SCENARIO(then_a_profiler))

@@ -1,17 +1,16 @@
 """What recording cost the program. docs/performance.md gives the method and its limits."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from whyidle.arrays.basics import Ints, Mask
-from whyidle.arrays.blocks import blocks_of, count_by_block, positions_where
+from whyidle.arrays.blocks import count_by_block, positions_where
 from whyidle.ledger.account import Account
 from whyidle.ledger.commands import Commands
 from whyidle.ledger.loop import Loop
 from whyidle.recording.manifest import CUPTI_LEAVES, CUPTI_RETURNS, GRAPH_NODE
-from whyidle.recording.tables import Kind, Recording
+from whyidle.recording.tables import TRANSFERS, Kind, Recording
 from whyidle.units import MICROSECOND
 
 # No step goes without these, so a run cannot show what they cost.
@@ -45,33 +44,22 @@ class RecordingCost:
 
 def cost_of_graphs(account: Account) -> int:
     """What CUPTI adds to the launches of graphs in the window, however few replays it traces."""
-    recording = account.recording
-    if recording.manifest.trace or GRAPH_NODE not in recording.manifest.functions:
+    manifest = account.recording.manifest
+    if manifest.trace or GRAPH_NODE not in manifest.functions:
         return 0
     c, started = account.schedule.commands, account.started
-    return _cost_of_nodes(c, lambda block: started[block], _calls_without_cupti(recording))
+    nested = count_by_block(len(c), lambda b: started[b] & c.is_kernel[b] & c.nested[b])
+    nodes = nested * account.api.has_graphs + account.tally.kernels_in_replays
+    return nodes * _cost_of_node(account.recording)
 
 
-def _cost_of_nodes(c: Commands, counts: Callable[[slice], Mask | bool], is_gone: Mask) -> int:
-    """For the commands that `counts` picks from each block."""
-    recording, sizes = c.recording, _graph_sizes(c.recording)
-    nodes = 0
-    for block in blocks_of(len(c)):
-        is_kernel = c.is_kernel[block] & c.has_graphs[block] & counts(block)
-        nodes += int(np.count_nonzero(is_kernel & c.nested[block]))
-        if sizes.any():
-            rows = c.row[block][is_kernel]
-            nodes += int(sizes[recording.calls.subject[rows[~is_gone[rows]]]].sum())
-    return nodes * _cost_of_node(recording, is_gone)
-
-
-def _cost_of_node(recording: Recording, is_gone: Mask) -> int:
-    """CUPTI spends it within a graph's launch, so the replays that were not timed show it."""
+def _cost_of_node(recording: Recording) -> int:
+    """CUPTI spends it within a graph's launch, so the replays that were not traced show it."""
     calls, sizes = recording.calls, _graph_sizes(recording)
     if not sizes.any():
         return _COSTS_OF_NODE[0]
     middle = _middle_calls(recording)
-    rows = middle.start + np.flatnonzero((calls.kind[middle] == Kind.KERNEL) & ~is_gone[middle])
+    rows = middle.start + np.flatnonzero(calls.kind[middle] == Kind.KERNEL)
     rows = rows[calls.succeeded[rows] & (sizes[calls.subject[rows]] > 0)]
     rows = np.setdiff1d(rows, recording.column("timings", "call"))
     if len(rows) < _MIN_STEPS:
@@ -119,15 +107,17 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     calls, manifest = recording.calls, recording.manifest
     is_python = not recording.tables["python_samples"].is_empty()
     per_command, per_timing = _COSTS_UNDER_CUPTI_IN_PYTHON if is_python else _COSTS_UNDER_CUPTI
-    is_gone = _calls_without_cupti(recording)
+    in_graphs = count_by_block(len(c), lambda b: c.nested[b] & c.is_kernel[b] & c.has_graphs[b])
+    if len(nodes := c.classes.graph_nodes):
+        by_class = np.bincount(c.command_class, minlength=len(c.classes))
+        in_graphs += int(by_class[nodes.replay] @ nodes.count)
     timed = recording.column("timings", "call")
 
     def is_traced(at: Ints | slice) -> Mask:
         return np.asarray(c.has_tracer[at] & c.is_work[at] & ~c.nested[at])
 
     traced = count_by_block(len(c), is_traced)
-    without = is_gone.any() and count_by_block(len(c), lambda b: is_traced(b) & is_gone[c.row[b]])
-    if without:
+    if without := _commands_without_cupti(recording):
         # The steps with timings are then set against steps that have no CUPTI at all.
         traced -= int(is_traced(np.flatnonzero(c.timed)).sum())
         per_timing += per_command
@@ -137,7 +127,7 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
         (len(calls) - np.count_nonzero(calls.nested)) * _COST_OF_CALL
         + with_cupti * per_command
         + without * _COST_OF_WRAPPER_IN_PYTHON * is_python
-        + _cost_of_nodes(c, lambda block: True, is_gone)
+        + in_graphs * _cost_of_node(recording)
         + with_stacks * _COST_OF_STACK
         + calls.duration[calls.of_kind(Kind.COLLECT)].sum()
     )
@@ -149,11 +139,10 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     return RecordingCost(total, timing, factor is not None)
 
 
-def _calls_without_cupti(recording: Recording) -> Mask:
+def _commands_without_cupti(recording: Recording) -> int:
     calls, manifest = recording.calls, recording.manifest
-    is_gone = np.zeros(len(calls), bool)
     if CUPTI_LEAVES not in manifest.functions and CUPTI_RETURNS not in manifest.functions:
-        return is_gone
+        return 0
     process_of = np.array([each.process for each in manifest.threads])
     rows = np.flatnonzero(calls.of_kind(Kind.COLLECT))
     gone_since: dict[int, int] = {}
@@ -164,9 +153,11 @@ def _calls_without_cupti(recording: Recording) -> Mask:
         elif function == CUPTI_RETURNS:  # its leaving may have been folded away
             stretches.append((process, slice(gone_since.pop(process, 0), row)))
     stretches += [(process, slice(row, None)) for process, row in gone_since.items()]
-    for process, part in stretches:
-        is_gone[part] |= (process_of == process)[calls.thread[part]]
-    return is_gone
+    is_work = calls.of_kind(Kind.KERNEL, *TRANSFERS)
+    return sum(
+        int(np.count_nonzero((process_of == process)[calls.thread[part]] & is_work[part]))
+        for process, part in stretches
+    )
 
 
 def _usual_costs(recording: Recording, timed: Ints, per_timing: int) -> Ints:
