@@ -56,13 +56,15 @@ def test_a_driver_that_crashes_or_hangs(bench, setting, failure):
     assert "test.icd.off" in report["findings"][0]["command"]
 
 
+@pytest.mark.alone
 @pytest.mark.timeout(240)
 @pytest.mark.parametrize("driver", ["pocl", GPU])
 def test_measure(bench, driver):
     """On a CPU the device is the host, so its plain kernel must lose to BLAS."""
     # Or the test would fill gigabytes, and compile each kernel again for each size.
     bench.env |= {"POCL_MEMORY_LIMIT": "1", "POCL_WORK_GROUP_SPECIALIZATION": "0"}
-    bench.env["OPENBLAS_NUM_THREADS"] = "1"  # several would wait for one another on a busy machine
+    # One thread each, since several would wait for one another on a busy machine.
+    bench.env |= {"OPENBLAS_NUM_THREADS": "1", "POCL_MAX_PTHREAD_COUNT": "1"}
     speeds = doctor(bench.use(driver), "--measure")["measurements"][0]
     print(speeds)
     assert speeds["failures"] == []
