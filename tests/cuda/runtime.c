@@ -20,6 +20,6 @@ static function *find(const char *name) {
         static _Atomic(function *) real;                                                           \
         if (!real)                                                                                 \
             real = find(#name);                                                                    \
-        return real(a, b, c, d, e, f, g, h, i, j, k);                                              \
+        return atomic_load(&real)(a, b, c, d, e, f, g, h, i, j, k);                                \
     }
 FUNCTIONS
