@@ -40,6 +40,7 @@ class RecordingCost:
     total: int
     timing: int  # the part that is for timing commands
     timing_is_measured: bool
+    cupti_stayed: bool  # for most commands
 
 
 def cost_of_graphs(account: Account) -> int:
@@ -136,7 +137,7 @@ def recording_cost(commands: Commands, loop: Loop | None, exposed: float = 1) ->
     factor = _measured_factor(c, loop, timed, usual, _MAX_ERROR * detail) if loop else None
     timing = int(usual.sum() * (exposed if factor is None else factor))
     total, timing = (manifest.wall * each // detail for each in (int(fixed) + timing, timing))
-    return RecordingCost(total, timing, factor is not None)
+    return RecordingCost(total, timing, factor is not None, with_cupti > without)
 
 
 def _commands_without_cupti(recording: Recording) -> int:

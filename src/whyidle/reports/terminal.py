@@ -320,7 +320,7 @@ def render_footer(
         longer = (analysis.step_slowdown or 1) - 1
         in_step = f" It makes a step about {longer:.0%} longer." * (longer > cost + 0.01)
         why = next((each.keeps_cupti for each in manifest.processes if each.keeps_cupti), "")
-        if why and longer > 0.03:
+        if why and longer > 0.03 and analysis.cost.cupti_stayed:
             in_step += f" CUPTI had to stay attached, since the program {why}."
         page.paragraph(f"Recording cost: {about}.{in_step}")
     candidates = [] if manifest.exit_code else propose(diagnosis, diagnosis.findings)
