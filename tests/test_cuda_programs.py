@@ -59,6 +59,13 @@ def test_every_launch_is_counted_and_timed(report, name, command, count):
 
 
 @needs_gpu
+def test_a_graph_outlives_jaxs_profiler(bench):
+    run = bench.run(sys.executable, REAL / "jax_profiled.py")
+    assert run.stdout.split()[:2] == ["True", "True"]
+    assert "cuGraphLaunch" in run.recording.manifest.functions
+
+
+@needs_gpu
 @pytest.mark.parametrize("scenario", ["fixed_eager", "fixed_graphs"])
 def test_the_count_is_that_of_torchs_profiler(bench, scenario):
     theirs = bench.run(sys.executable, TRAIN, f"profiled_{scenario}")

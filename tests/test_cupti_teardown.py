@@ -113,6 +113,16 @@ def test_the_programs_own_profiler_can_start_while_it_is_gone(bench):
     assert "a profiler of its own" in flood.run.recording.manifest.processes[0].cuda_refusal
 
 
+@pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.parametrize("has_graph", [0, 1])
+def test_the_programs_own_teardown_is_skipped_once_we_traced_a_graph(bench, driver, has_graph):
+    log = bench.folder / "log"
+    program = use_cuda(bench, driver, "flooder", False, cupti_log=log)
+    assert bench.run(program, "around_a_profiler_that_finalizes", has_graph).code == 0
+    if driver == "test":
+        assert ("finalize" in log.read_text().split()) == (not has_graph)
+
+
 def test_if_it_cannot_return_the_program_runs_on_and_the_report_says_so(bench):
     flood = Flood(bench, "test", "then_another_kernel", cupti_once=1)
     assert flood.run.report()["verdict"] == "not-observed"
@@ -143,11 +153,17 @@ def test_the_stated_cost_leaves_out_the_launches_without_it(bench):
     assert fixed_cost_of_a_launch() < 0.6 * fixed_cost_of_a_launch(is_linked=True)
 
 
-@pytest.mark.parametrize(("between", "is_said"), [(20 * US, True), (2000 * US, False)])
-def test_the_report_says_why_it_stayed_where_that_costs(tmp_path, between, is_said):
+@pytest.mark.parametrize(
+    ("between", "leaves", "is_said"),
+    [(20 * US, False, True), (2000 * US, False, False), (20 * US, True, False)],
+)
+def test_the_report_says_why_it_stayed_where_that_costs(tmp_path, between, leaves, is_said):
+    """A reason may come only as the program ends, as it does from cuDNN."""
     job = Program("cuda", python=True)
     job.manifest.processes[0].keeps_cupti = "uses graphs"
-    for _ in range(500):
+    for step in range(500):
+        if leaves and step == 100:
+            job.call("collect", function=GONE)
         job.launch(2 * US), job.compute(between, at=1), job.finish()
     text = " ".join(report(saved(job.recording(), tmp_path / "job")).stdout.split())
     assert ("CUPTI had to stay attached, since the program uses graphs." in text) == is_said
@@ -169,7 +185,7 @@ def test_wrappers_record_what_cupti_does(bench, driver, program, scenario):
 
 @needs_gpu
 @pytest.mark.timeout(240)
-@pytest.mark.parametrize("later", ["nothing", "graph", "profiler", "compile", "nccl"])
+@pytest.mark.parametrize("later", ["nothing", "graph", "graphed", "profiler", "compile", "nccl"])
 def test_pytorch_computes_and_launches_the_same_as_with_cupti_kept(bench, later):
     words = sys.executable, TESTS / "real/torch_long.py", later
     run = bench.use("gpu").run(*words)

@@ -8,6 +8,7 @@
 #include "calls.h"
 #include "core/journal.h"
 #include "core/libraries.h"
+#include "graphs.h"
 #include "nvrtc.h"
 #include "teardown.h"
 #include "timer.h"
@@ -57,7 +58,7 @@ EXPORT int InitializeInjection(void) {
     return 1;
 }
 
-void cuda_give_way_to(const char *name) {
+static void give_way_to(const char *name) {
 #define X(function) !strcmp(name, #function) ||
     if (COUNTERS_CALLS(X) false)
         teardown_forbid("reads counters through CUPTI");
@@ -71,7 +72,7 @@ void cuda_give_way_to(const char *name) {
 
 /* RTLD_NEXT would miss a CUPTI that came in with a Python module. */
 static void *real(const char *name, const void *caller) {
-    cuda_give_way_to(name);
+    give_way_to(name);
     const char *path = loader_name_of(caller);
     void *library = *path ? loader_open_loaded(path) : NULL;
     void *found = library ? loader_find(library, name) : NULL;
@@ -87,3 +88,22 @@ static void *real(const char *name, const void *caller) {
     }
 PROFILERS_CALLS(GIVE_WAY_TO)
 COUNTERS_CALLS(GIVE_WAY_TO)
+
+/* The program cannot know that we traced its graphs: see teardown.c. */
+static int finalize_if_safe(int (*next)(void)) {
+    return program_profiles && graphs_were_replayed() ? 0 : next ? next() : RESULT_NO_CUPTI;
+}
+
+EXPORT int cuptiFinalize(void) { return finalize_if_safe(real("cuptiFinalize", CALLER)); }
+
+static _Atomic(void *) looked_up;
+
+static int finalize_looked_up(void) { return finalize_if_safe((int (*)(void))looked_up); }
+
+void *cuda_wrap_cupti(const char *name, void *address) {
+    give_way_to(name);
+    if (strcmp(name, "cuptiFinalize"))
+        return NULL;
+    looked_up = address;
+    return finalize_looked_up;
+}

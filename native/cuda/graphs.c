@@ -32,11 +32,13 @@ struct graph {
 
 static struct handle_map graphs;
 static _Atomic uint32_t era = 1;
-static atomic_bool keeps_to_nodes;
+static atomic_bool keeps_to_nodes, were_replayed;
 
 void graphs_forget(void) { era++; }
 
 void graphs_keep_to_nodes(void) { keeps_to_nodes = true; }
+
+bool graphs_were_replayed(void) { return were_replayed; }
 
 void graphs_hold_gate(void) {
     if (keeps_to_nodes)
@@ -62,6 +64,7 @@ void graph_changed(const void *handle) {
  * traced. So a measured replay is followed by one that is traced only to take those writes. */
 struct replay graph_replay(const void *handle, uint32_t device, uint64_t time) {
     struct replay replay = {.is_measured = true, .needs_gate = true};
+    STORE_RELAXED(were_replayed, true);
     struct graph *graph = handle_find_or_add(&graphs, handle, sizeof *graph);
     /* It may have a loop, of which CUPTI then reports one pass. */
     if (nvidia.is_late && !(graph && graph->was_seen_made))

@@ -25,6 +25,7 @@ void graph_changed(const void *handle);
 void graphs_forget(void);
 /* For good: where counts may differ between replays, or CUPTI may not bear a switch. */
 void graphs_keep_to_nodes(void);
+bool graphs_were_replayed(void);
 /* For a graph that is being made or replayed: see trace_gate_hold. */
 void graphs_hold_gate(void);
 

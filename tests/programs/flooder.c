@@ -46,7 +46,8 @@ static void flood_on(CUstream on, double length) {
         for (int i = 0; i < 100; i++)
             launch(kernel, on, 1e-6);
         CHECK(cuStreamSynchronize(on));
-        length -= step < 120 ? 0 : seconds() - start;
+        double took = seconds() - start;
+        length -= step < 120 ? 0 : took < 0.02 ? took : 0.02; /* a stall is no flood */
     }
 }
 
@@ -161,15 +162,28 @@ static void then_two_loads(void) {
 
 static void ignore(void) {}
 
-static void then_a_profiler(void) {
-    steadily();
+static void *start_a_profiler(void) {
     void *handle, *cupti = dlopen("libcupti.so.13", RTLD_NOW);
     int (*subscribe)(void *, void *, void *) = dlsym(cupti, "cuptiSubscribe");
     CHECK(subscribe(&handle, ignore, NULL));
-    flood();
+    return cupti;
+}
+
+static void then_a_profiler(void) { steadily(), start_a_profiler(), flood(); }
+
+/* With an argument of 0 it has no graph. */
+static void around_a_profiler_that_finalizes(void) {
+    CUgraphExec graph = NULL;
+    set_up();
+    for (int i = 0; i < 200 * argument(0, 1); i++)
+        replay(&graph);
+    int (*finalize)(void) = dlsym(start_a_profiler(), "cuptiFinalize");
+    CHECK(finalize());
+    replay(&graph);
 }
 
 MAIN(SCENARIO(steadily), SCENARIO(then_another_kernel), SCENARIO(around_a_graph),
      SCENARIO(beside_a_long_kernel), SCENARIO(from_threads), SCENARIO(then_a_library),
      SCENARIO(then_directly), SCENARIO(after_a_host_function), SCENARIO(after_counters),
-     SCENARIO(then_two_loads), SCENARIO(then_a_profiler))
+     SCENARIO(then_two_loads), SCENARIO(then_a_profiler),
+     SCENARIO(around_a_profiler_that_finalizes))

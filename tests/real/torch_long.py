@@ -1,6 +1,6 @@
 """Trains for some seconds, with loader workers and a side stream, and prints a sum of the weights.
 
-torch_long.py [graph | profiler | compile | nccl]    what it starts to use half-way
+torch_long.py [graph | graphed | profiler | compile | nccl]    what it starts to use half-way
 """
 
 import sys
@@ -39,6 +39,9 @@ if LATER == "graph":
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         total.add_(1)
     train(model, 5, graph.replay)
+elif LATER == "graphed":
+    graphed = torch.cuda.make_graphed_callables(model, (data[:32][0].cuda(),))
+    train(graphed, 25)
 elif LATER == "profiler":
     with torch.profiler.profile() as profile:
         train(model, 1)

@@ -25,8 +25,10 @@ NOINLINE static void *intercept(void *library, const char *name, const void *cal
         return NULL;
     if (atomic_exchange(&opened_since_noted, false))
         libraries_note_new();
-    if (!strncmp(name, "cupti", strlen("cupti")) && loader_find(library, name))
-        cuda_give_way_to(name);
+    if (!strncmp(name, "cupti", strlen("cupti"))) {
+        void *address = loader_find(library, name);
+        return address ? cuda_wrap_cupti(name, address) : NULL;
+    }
     void *wrapper = cuda_memory_wrap(library, name) ?: cuda_wrap(library, name, caller);
     if (wrapper)
         return wrapper;
