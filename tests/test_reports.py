@@ -197,3 +197,15 @@ def test_minor_findings_are_left_to_the_full_report(capsys, tmp_path):
     assert "too cheap" not in first_screen(job, capsys)
     full = shown(saved(job.recording(), tmp_path / "run"))
     assert re.search(r"too cheap.*\n.*\[transfer-bound\]", full)
+
+
+def test_the_headline_names_the_step_that_its_rows_are_for(tmp_path):
+    """Even where a sliver of unknown time is more than the kernels have."""
+    job = Program()
+    for _ in range(30):
+        job.launch(20 * US), job.finish(), job.compute(50 * MS, at=1)
+    job.manifest.processes[0].stopped_at = job.now
+    job.compute(5 * MS)
+    text = shown(saved(job.recording(), tmp_path / "run"))
+    assert "<1% of each 50 ms step (30 steps)" in text.splitlines()[0]
+    assert rows(text)[2][:2] == ("kernel", "20 µs")

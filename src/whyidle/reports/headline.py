@@ -35,7 +35,7 @@ def _verdict(analysis: Analysis) -> str:
     ran = f"ran kernels for {show_share(main.share(Cause.KERNEL))} of {length}"
     if verdict == Verdict.NOT_OBSERVED:
         return f"GPU not observed: {name} ran {launches}, but {analysis.why_not_observed}"
-    if (loop := shown_loop(analysis)) and analysis.steady and (loop.is_declared or not untimed):
+    if (loop := shown_loop(analysis)) and analysis.steady:
         step = show_time(loop.mean)
         is_even = abs(loop.median - loop.mean) < 0.2 * loop.mean
         noun = "visit" if isinstance(analysis.job, Visits) else "step"
