@@ -158,7 +158,7 @@ def test_the_stated_cost_leaves_out_the_launches_without_it(bench):
     [(20 * US, False, True), (2000 * US, False, False), (20 * US, True, False)],
 )
 def test_the_report_says_why_it_stayed_where_that_costs(tmp_path, between, leaves, is_said):
-    """A reason may come only as the program ends, as it does from cuDNN."""
+    """A reason may come only as the program ends."""
     job = Program("cuda", python=True)
     job.manifest.processes[0].keeps_cupti = "uses graphs"
     for step in range(500):

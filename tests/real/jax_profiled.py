@@ -1,5 +1,5 @@
 """Runs a function that XLA makes into a graph, before and after each of two profiles of another.
-Prints a sum, and whether each profile saw a kernel."""
+Prints whether each profile saw a kernel, and then a sum."""
 
 import os
 import tempfile

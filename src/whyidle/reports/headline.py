@@ -30,8 +30,6 @@ def _verdict(analysis: Analysis) -> str:
         return f"GPU not observed: {analysis.why_not_observed}"
     name = main.device.name
     launches = show_count(main.launch_count, "kernel") + (f" in {region}" if region else "")
-    shown = analysis.steady if analysis.manifest.trace and analysis.steady else main
-    untimed = shown.unknown_share > shown.share(Cause.KERNEL)
     ran = f"ran kernels for {show_share(main.share(Cause.KERNEL))} of {length}"
     if verdict == Verdict.NOT_OBSERVED:
         return f"GPU not observed: {name} ran {launches}, but {analysis.why_not_observed}"
@@ -46,6 +44,8 @@ def _verdict(analysis: Analysis) -> str:
         ran = f"runs kernels for {share} of {each}"
         ran += f" ({loop.steps:,} {noun}s)" * (loop.steps > 1)
     if verdict == Verdict.CPU_DEVICE:
+        shown = analysis.steady if analysis.manifest.trace and analysis.steady else main
+        untimed = shown.unknown_share > shown.share(Cause.KERNEL)
         return f"No GPU used: the CPU device {name} " + (f"ran {launches}" if untimed else ran)
     judged = analysis.decisive
     if verdict == Verdict.BUSY and judged and judged.window != main.window and not loop:
