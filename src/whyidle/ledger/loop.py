@@ -170,13 +170,9 @@ def declared_loop(account: Account, edges: list[int]) -> Loop | None:
 def find_loop(account: Account) -> Loop | None:
     """The loop that takes the most time. In a long run its middle is read, and the whole window is
     taken to be like that."""
-    if (count := account.command_count) <= _MIN_PERIODS:
+    if (count := account.issued_count) <= _MIN_PERIODS:
         return None
-    commands = _middle_commands(account) if count > _MAX_COMMANDS else account.commands
-    commands, classes = one_for_each_replay(account.schedule.commands, commands)
-    if len(commands) <= _MIN_PERIODS:
-        return None
-    sequence = _Sequence(account, commands, classes)
+    sequence = _Sequence(account, *_middle_commands(account))
     if not (landmark := sequence.step_landmark()):
         return None
     positions = _without_slow_ends(landmark.positions, sequence)
@@ -192,13 +188,19 @@ def find_loop(account: Account) -> Loop | None:
     return Loop(openers, starts, window, periods, within)
 
 
-def _middle_commands(account: Account) -> Ints:
-    """In the order of their enqueues, which is that of their rows."""
-    ran, rows = account.ran, account.schedule.commands.row
-    middle = middle_of(account.issuers, _MAX_COMMANDS)
-    return positions_where(
+def _middle_commands(account: Account) -> tuple[Ints, Ints]:
+    """The middle in the order of their enqueues, which is that of their rows, and their classes."""
+    c, rows = account.schedule.commands, account.schedule.commands.row
+    if len(c.classes.graph_nodes):  # a cut through a replay would leave its nodes as commands
+        commands, classes = one_for_each_replay(c, account.commands)
+        spare = max(len(commands) - _MAX_COMMANDS, 0) // 2
+        kept = np.argsort(rows[commands], kind="stable")[spare:][:_MAX_COMMANDS]
+        return commands[kept], classes[kept]
+    ran, middle = account.ran, middle_of(account.issuers, _MAX_COMMANDS)
+    commands = positions_where(
         len(rows), lambda b: ran[b] & (rows[b] >= middle.start) & (rows[b] < middle.stop)
     )
+    return commands, c.command_class[commands]
 
 
 def _without_slow_ends(positions: Ints, sequence: _Sequence) -> Ints:
