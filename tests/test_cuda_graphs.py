@@ -33,6 +33,10 @@ def counted_device(run):
     return device
 
 
+def mean_times(device):
+    return {each["name"]: each["total_s"] / each["launches"] for each in device["kernels"]}
+
+
 @pytest.mark.parametrize("driver", DRIVERS)
 @pytest.mark.parametrize("how", [UNCHANGED, AMID_LAUNCHES])
 def test_whole_replays_count_as_their_nodes(bench, driver, how):
@@ -57,14 +61,32 @@ def test_whole_replays_count_as_their_nodes(bench, driver, how):
     assert len(recording.tables["calls"].filter(function=node)) < 0.3 * device["launches"]
 
 
+def test_a_long_kernel_loses_no_more_for_the_tracing_than_a_tiny_one(bench):
+    run = bench.run(use_cuda(bench), "replays", UNCHANGED)
+    assert whole_replays(run) > 0.7 * STEPS
+    expected = {"long_spin": 100.8e-6, "ns::spin<1>": 2.8e-6}
+    assert mean_times(counted_device(run)) == pytest.approx(expected, rel=0.01)
+
+
+def test_a_long_runs_traced_replays_are_one_step_each(bench, monkeypatch):
+    run = bench.run(use_cuda(bench), "replays", UNCHANGED)
+    steps = run.report()["devices"][0]["steady_state"]["steps"]
+    monkeypatch.setattr("whyidle.ledger.loop._MAX_COMMANDS", STEPS // 2)
+    assert run.report()["devices"][0]["steady_state"]["steps"] == pytest.approx(steps, rel=0.05)
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_a_million_replays_keep_their_times(bench):
-    program = use_cuda(bench, cupti_node_gap=200)
-    device = counted_device(bench.run(program, "replays", UNCHANGED, 10**6))
-    means = {each["name"]: each["total_s"] / each["launches"] for each in device["kernels"]}
-    assert means == pytest.approx({"long_spin": 101e-6, "ns::spin<1>": 3e-6}, rel=0.03)
-    assert device["ledger_s"]["kernel"] == pytest.approx(10**6 * (101e-6 + 99 * 3e-6), rel=0.03)
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_a_million_replays_keep_their_times(bench, driver):
+    program = use_cuda(bench, driver, cupti_node_gap=200)
+    exact = counted_device(bench.run(program, "replays", UNCHANGED, 1000, 49, flags=["--exact"]))
+    device = counted_device(bench.run(program, "replays", UNCHANGED, 10**6, 49))
+    # Up to 0.2 µs a kernel is taken off for the tracing.
+    assert mean_times(device) == pytest.approx(mean_times(exact), rel=0.01, abs=0.21e-6)
+    off = abs(device["ledger_s"]["kernel"] - 1000 * exact["ledger_s"]["kernel"])
+    assert off <= device["ledger_error_s"]["kernel"]
+    assert device["steady_state"]["steps"] == pytest.approx(10**6, rel=0.01)
 
 
 def test_replays_that_are_queued_ahead(bench):

@@ -144,6 +144,16 @@ bool profile_suits_whole(const struct graph_profile *profile, bool is_whole_now)
            profile->in_transfers < slack * 0.25 * profile->span;
 }
 
+/* Tracing adds as much to a tiny kernel as to a long one, so each gives back the same. */
+static double untraced_time(const struct graph_profile *profile, uint32_t index) {
+    const struct node_group *group = &profile->groups[index];
+    double traced = (double)mean(profile, group->time);
+    uint64_t together = profile_kernels_time(profile, mean(profile, profile->span));
+    double added = (double)mean(profile, profile->in_kernels) - (double)together;
+    double own = added * group->count / profile->kernels;
+    return traced - (own < traced / 2 ? own : traced / 2);
+}
+
 bool profile_publish(struct graph_profile *profile) {
     static unsigned named;
     if (!profile->config) {
@@ -160,16 +170,21 @@ bool profile_publish(struct graph_profile *profile) {
     struct entry entry;
     entry_begin(&entry, "graph");
     entry_int(&entry, "id", profile->config->id);
-    entry_int(&entry, "busy", (int64_t)mean(profile, profile->in_kernels));
     entry_open_list(&entry, "kernels");
+    double traced = 0, untraced = 0;
     for (uint32_t i = profile->transfer_count; i < profile->group_count; i++) {
+        double time = untraced_time(profile, i);
+        traced += profile->groups[i].time;
+        untraced += time;
         entry_open_list(&entry, NULL);
         entry_int(&entry, NULL, profile->groups[i].config->id);
         entry_int(&entry, NULL, profile->groups[i].count);
-        entry_int(&entry, NULL, (int64_t)mean(profile, profile->groups[i].time));
+        entry_int(&entry, NULL, (int64_t)time);
         entry_close_list(&entry);
     }
     entry_close_list(&entry);
+    /* They overlap as much as they did. */
+    entry_int(&entry, "busy", (int64_t)(untraced * profile->in_kernels / traced) ?: 1);
     entry_write(&entry);
     return true;
 }

@@ -217,7 +217,7 @@ enum { UNCHANGED, UPDATED, REMADE, PAUSING, CONDITIONAL, SECRETLY_CHANGED, AMID_
 /* Replays a graph of 100 kernels, and waits each time. Only the simulator lets it lose some. */
 static void replays(void) {
     set_up();
-    int how = argument(0, UNCHANGED), tiny = 99, count = 1;
+    int how = argument(0, UNCHANGED), tiny = argument(2, 99), count = 1;
     CUgraph graph = mixed_graph(tiny, how == PAUSING ? 300e-6 : 0);
     CUgraphExec made;
     CUgraphConditionalHandle condition;

@@ -201,7 +201,7 @@ class GraphKernel(Struct):
 
     config: Count
     count: Count
-    time: Count  # of them all, in a mean replay that was traced node by node
+    time: Count  # of them all, in a mean replay
 
 
 class Graph(Struct):
