@@ -96,6 +96,16 @@ def test_two_causes_of_one_class_are_two_findings_and_share_the_ledgers_row(tmp_
     assert "60% of it at job.py:12" in report(saved(job.recording(), tmp_path / "run")).stdout
 
 
+@pytest.mark.parametrize(("plotting", "joint"), [(20, ["6.0"]), (4, [])])
+def test_the_gain_of_curing_both_is_given_where_it_is_far_more(tmp_path, plotting, joint):
+    def host(job, _):
+        job.compute(30 * MS - ROUND_TRIP, at=at(12, "gc.collect()"))
+        job.compute(plotting * MS, at=at(13, "figure.savefig()", "matplotlib/figure.py:savefig"))
+
+    text = " ".join(report(saved(looping(host).recording(), tmp_path / "run")).stdout.split())
+    assert re.findall(r"the other host-bound work: up to ([\d.]+)×", text) == joint
+
+
 def test_a_cause_is_one_finding_with_its_symptoms():
     job = Program("cuda")
     for number in range(2000):

@@ -33,6 +33,7 @@ class Finding:
     per_step: float | None = None  # its cost in a step of the loop
     every: int = 1  # it is paid once in about so many steps
     speedup: float | None = None  # of the loop, with none of the time that it loses
+    joint_speedup: float | None = None  # the same, with its rule's other findings cured too
     cuts_device_work: bool = False  # so its cure may gain more than that
 
     @property

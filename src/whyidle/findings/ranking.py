@@ -21,6 +21,7 @@ from whyidle.findings.places import describe
 from whyidle.ledger.causes import Cause
 
 _MIN_OCCASIONS = 3
+_MIN_JOINT_GAIN = 1.5  # times that of the largest part alone
 _GENERAL = BREADTHS.index("general")
 
 
@@ -131,7 +132,17 @@ def with_gains(findings: list[Finding], context: IdleContext) -> list[Finding]:
             )
             pauses = finding.idle.main_gaps() if finding.idle and is_stall else context.steps
             finding.every = max(round(context.steps / pauses), 1)
+    _add_joint_gain([f for f in recurring if f.rule == "host-bound"], lost / window)
     return findings
+
+
+def _add_joint_gain(parts: list[Finding], lost_share: float) -> None:
+    """The parts of the host's work share no time, and each caps the gain of curing the others."""
+    saved = sum(1 - 1 / (part.speedup or 1) for part in parts)
+    joint = 1 / max(1 - min(saved, lost_share), 1e-4)
+    first = max(parts, key=lambda part: part.speedup or 1, default=None)
+    if first and joint >= _MIN_JOINT_GAIN * (first.speedup or 1):
+        first.joint_speedup = joint
 
 
 def _cost_in_window(finding: Finding, context: IdleContext) -> float:

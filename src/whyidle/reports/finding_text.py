@@ -43,4 +43,8 @@ def evidence(finding: Finding) -> str:
     if finding.every > 1:
         pause = show_time(finding.per_step * finding.every)
         cost += f", in pauses of {pause} about every {finding.every:,} steps"
-    return f"{cost}. {finding.evidence}".strip()
+    text = f"{cost}. {finding.evidence}".strip()
+    if finding.joint_speedup:
+        gain = _gain(finding.joint_speedup, cuts_device_work=False)
+        text += f" Together with the other {finding.rule} work: {gain}."
+    return text
