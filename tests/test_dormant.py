@@ -106,16 +106,15 @@ def switches(bench):
 
 @pytest.mark.parametrize("flags", [[], ["--exact"]])
 @pytest.mark.parametrize("has_graph", [0, 1])
-def test_cupti_does_nothing_for_a_launch_while_asleep(bench, has_graph, flags):
+def test_cupti_traces_nothing_while_asleep(bench, has_graph, flags):
     program = use_cuda(bench, cupti_log=bench.folder / "cupti.log")
-    frequent = {"kernels", "cuLaunchKernel", "cuGraphLaunch", "cuStreamSynchronize"}
     with dormant(bench, program, "floods", has_graph, 280, flags=flags) as (_, pid):
         assert "libcupti" not in maps_once_cuda_runs(pid)
         for _ in range(2):
             (device,) = watch(bench, pid, 0.6)["devices"]
             assert device["launches"] > 100
             assert device["launches_exact"] != has_graph  # which was made unseen
-            wait_until(lambda: not any(map(switches(bench).get, frequent)))
+            wait_until(lambda: not switches(bench)["kernels"])
 
 
 def test_a_cuda_call_may_be_under_way_as_the_job_wakes_or_falls_asleep(bench):
@@ -127,7 +126,8 @@ def test_a_cuda_call_may_be_under_way_as_the_job_wakes_or_falls_asleep(bench):
             calls = load(bench.folder / "w").tables["calls"].filter(pl.col("kind") != "sleep")
             assert (device["launches"] > 0, device["launches_exact"]) == (True, True)
             assert not calls["nested"].any()
-            wait_until(lambda: not switches(bench)["cuStreamSynchronize"])
+            wait_until(lambda: not switches(bench)["kernels"])
+            assert switches(bench)["cuStreamSynchronize"]  # or the thread's correlation sticks
 
 
 def test_a_cupti_that_fails_at_the_first_wake(bench):
@@ -146,12 +146,13 @@ def test_fifty_wakes_change_no_bit_of_a_pytorch_jobs_output(bench):
     program = TESTS / "real/torch_until_told.py"
     with dormant(bench, sys.executable, program) as (runner, pid):
         wait_until(lambda: (bench.folder / "out").read_text())
-        counts = [launches(watch(bench, pid, 0.3)) for _ in range(50)]
+        reports = [watch(bench, pid, 0.3) for _ in range(50)]
         (bench.folder / "stop").touch()
         assert runner.wait() == 0
     printed = (bench.folder / "out").read_text()
     assert printed == bench.plain(sys.executable, program, printed.count("\n")).stdout
-    assert min(counts[1:]) > 50  # the first wake loads CUPTI
+    for report in reports[1:]:  # the first wake loads CUPTI
+        assert (launches(report) > 50, report["verdict"]) == (True, "underused")
 
 
 def test_vulkan(lavapipe, vulkan_job):

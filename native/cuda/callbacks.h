@@ -1,21 +1,16 @@
-/* Which of the driver's functions CUPTI calls back for. A dormant job has the frequent ones on only
- * while it is awake. */
+/* Which of the driver's functions CUPTI calls back for. None is ever turned off: a thread that was
+ * in such a call keeps its correlation for good, and no later command of its can be told apart. */
 #pragma once
 
 #include "base/support.h"
 
 #define MAX_CALLBACKS 2048
 
-void callbacks_start(bool is_dormant);
+void callbacks_start(void);
 /* For a new subscriber. */
 void callbacks_restart(void);
-/* Turns one on, unless it `sleeps` and the job is dormant. False if CUPTI refuses. */
+/* Turns one on. If it `sleeps`, it is heeded only while the job is awake. False if CUPTI refuses. */
 bool callbacks_add(uint32_t id, bool sleeps);
-void callbacks_wake(void);
-/* One that a call holds stays on, so repeat this while asleep. */
-void callbacks_sleep(void);
-
-/* A call that is recorded on its way in must be seen on its way out, so it holds its callback on.
- * False if it is to be ignored. */
-bool callback_hold(uint32_t id);
-void callback_release(uint32_t id);
+/* Wake them only once all are on, or a launch could be recorded and its wait missed. */
+void callbacks_set_awake(bool is_awake);
+bool callback_is_heeded(uint32_t id);

@@ -28,7 +28,7 @@ uint8_t op_attach(void) { return OPERATION("cuInit", "discover"); }
 /* By name, since their numbers go on growing. A suffix marks the per-thread default stream. */
 unsigned calls_start(void) {
     unsigned enabled = 0;
-    callbacks_start(getenv(VARIABLE_DORMANT));
+    callbacks_start();
     if (getenv(VARIABLE_EXACT) || nvidia.cupti_version < OLDEST_CUPTI_TO_SAMPLE_GRAPHS)
         graphs_keep_to_nodes();
     for (uint32_t id = 1; id < MAX_CALLBACKS; id++) {
@@ -213,7 +213,7 @@ __attribute__((hot, flatten)) void calls_on_callback(void *unused, int domain, u
     const struct function *function = by_callback[id].function;
     if (data->site == SITE_ENTER) {
         /* With a depth, it is we or another API's driver that call. */
-        if (!open->function && !this_thread.depth && callback_hold(id)) {
+        if (!open->function && !this_thread.depth && callback_is_heeded(id)) {
             if (function->role < PLAIN || function->role > NEW_CONTEXT)
                 teardown_note_bypass();
             enter(open, function, by_callback[id].per_thread, data);
@@ -232,7 +232,6 @@ __attribute__((hot, flatten)) void calls_on_callback(void *unused, int domain, u
     } else if (id == open->callback) {
         leave(open, data);
         open->function = NULL;
-        callback_release(id);
     }
     errno = saved;
 }

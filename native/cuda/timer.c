@@ -44,7 +44,7 @@ static bool attach(void) {
 
 static bool wake(void) {
     if (was_attached || attach()) {
-        callbacks_wake();
+        callbacks_set_awake(true);
         int result = trace_gate_wake();
         if ((is_awake = !result))
             return true;
@@ -60,7 +60,7 @@ static void follow_spool(void) {
         if (is_awake)
             trace_gate_sleep();
         is_awake = false;
-        callbacks_sleep();
+        callbacks_set_awake(false);
     } else if (!is_awake) {
         bool is_first = !was_attached;
         if (is_first)

@@ -45,7 +45,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 #define REPORTED(name, parameters, symbol, body)                                                   \
     CUresult result = CUDA_SUCCESS;                                                                \
     CUpti_CallbackData data = {CUPTI_API_ENTER, #name, parameters, &result, symbol, context};      \
-    data.correlationId = correlation = correlations += 3;                                          \
+    if (!tracer.keeps_correlation || !tracer.keeps_correlation())                                  \
+        correlation = correlations += 3;                                                           \
+    data.correlationId = correlation;                                                              \
     if (tracer.on_call)                                                                            \
         tracer.on_call(CUPTI_DRIVER_TRACE_CBID_##name, &data);                                     \
     body;                                                                                          \

@@ -35,6 +35,7 @@ extern struct tracer {
     void (*on_command)(const struct command *command);
     bool (*traces_nodes)(void);
     void (*overwrite_ends)(uint32_t correlation, uint64_t end);
+    bool (*keeps_correlation)(void);
 } tracer;
 /* Aborts where a real driver could hang or fault. */
 void forget_tracer(void);

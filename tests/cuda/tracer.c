@@ -35,10 +35,18 @@ static void log_switch(const char *what, bool on) {
         fprintf(file, "%s %d\n", what, on), fclose(file);
 }
 
+/* If a call's callback goes off before it returns, CUPTI 13.0 takes the thread to be in it for good. */
+static _Thread_local bool was_entered, is_stuck;
+
+static bool keeps_correlation(void) { return is_stuck; }
+
 static void on_call(CUpti_CallbackId id, const CUpti_CallbackData *data) {
     CUpti_CallbackFunc callback = subscriber;
-    if (callback && is_reported[id])
+    bool reports = callback && is_reported[id];
+    is_stuck |= was_entered && callback && !reports;
+    if (reports)
         callback(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, data);
+    was_entered = reports && data->callbackSite == CUPTI_API_ENTER;
 }
 
 static void on_started(void) {
@@ -131,7 +139,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc fu
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     dlopen("libcuda.so.1", RTLD_NOW); /* which takes the loader's lock */
     if (!was_finalized)
-        tracer = (struct tracer){on_call, on_started, on_command, traces_nodes, overwrite_ends};
+        tracer = (struct tracer){on_call,      on_started,     on_command,
+                                 traces_nodes, overwrite_ends, keeps_correlation};
     subscriber = function;
     *handle = (CUpti_SubscriberHandle)&subscriber;
     return CUPTI_SUCCESS;
