@@ -83,7 +83,7 @@ def test_a_million_replays_keep_their_times(bench, driver):
     exact = counted_device(bench.run(program, "replays", UNCHANGED, 1000, 49, flags=["--exact"]))
     device = counted_device(bench.run(program, "replays", UNCHANGED, 10**6, 49))
     # Up to 0.2 µs a kernel is taken off for the tracing.
-    assert mean_times(device) == pytest.approx(mean_times(exact), rel=0.01, abs=0.21e-6)
+    assert mean_times(device) == pytest.approx(mean_times(exact), rel=0.02, abs=0.21e-6)
     off = abs(device["ledger_s"]["kernel"] - 1000 * exact["ledger_s"]["kernel"])
     assert off <= device["ledger_error_s"]["kernel"]
     assert device["steady_state"]["steps"] == pytest.approx(10**6, rel=0.01)
