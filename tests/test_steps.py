@@ -5,6 +5,8 @@ import random
 import pytest
 from virtual import MS, ROUND_TRIP, SECOND, US, Program
 
+from whyidle.reports.headline import headline
+
 
 def train(job, layers=4, wait=True, kernel=MS):
     job.launch(kernel, "embed")
@@ -112,3 +114,4 @@ def test_a_long_run_is_read_in_its_middle(monkeypatch):
     for _ in range(200):
         train(job)
     assert loop_of(job) == (pytest.approx(200, abs=1), 10)
+    assert "(about " in headline(job.analysis())

@@ -32,6 +32,7 @@ class Loop:
     periods: int
     commands: int
     is_declared: bool = False  # by the program, so that the last step's end is known too
+    is_estimated: bool = False  # from the middle of a long run
 
     @property
     def steps(self) -> int:
@@ -185,7 +186,7 @@ def find_loop(account: Account) -> Loop | None:
         if within < _MIN_COVERAGE * _MAX_COMMANDS:
             return None
         window, periods, within = account.window, round(periods * count / within), count
-    return Loop(openers, starts, window, periods, within)
+    return Loop(openers, starts, window, periods, within, is_estimated=count > _MAX_COMMANDS)
 
 
 def _middle_commands(account: Account) -> tuple[Ints, Ints]:

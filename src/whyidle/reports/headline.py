@@ -42,7 +42,7 @@ def _verdict(analysis: Analysis) -> str:
         each += f" {'to' if noun == 'visit' else 'in'} {region}" if region else ""
         share = show_share(analysis.steady.share(Cause.KERNEL))
         ran = f"runs kernels for {share} of {each}"
-        ran += f" ({loop.steps:,} {noun}s)" * (loop.steps > 1)
+        ran += f" ({'about ' * loop.is_estimated}{loop.steps:,} {noun}s)" * (loop.steps > 1)
     if verdict == Verdict.CPU_DEVICE:
         shown = analysis.steady if analysis.manifest.trace and analysis.steady else main
         untimed = shown.unknown_share > shown.share(Cause.KERNEL)
