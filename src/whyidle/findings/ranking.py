@@ -117,6 +117,7 @@ def with_gains(findings: list[Finding], context: IdleContext) -> list[Finding]:
     recurring = [f for f in findings if f.recurs and f.cost and context.analysis.steady]
     window = context.window.length
     lost = window - context.account.ledger[Cause.KERNEL]
+    host_saved = 0.0
     for finding in recurring:
         cost = saved = _cost_in_window(finding, context)
         if 2 * cost >= lost and not _blames_kernels(finding, context):
@@ -124,7 +125,9 @@ def with_gains(findings: list[Finding], context: IdleContext) -> list[Finding]:
             stalls = (f for f in recurring if f.cause or f.rule not in LAUNCH_RULES + WAIT_RULES)
             cost = min(cost, lost)
             saved = max(cost, lost - sum(f.cost or 0 for f in stalls if f is not finding))
-        finding.speedup = window / max(window - saved, window / 10_000)
+        finding.speedup = _speedup(window, saved)
+        if finding.rule == "host-bound":
+            host_saved += saved
         if context.steps:
             finding.per_step = cost / context.steps
             is_stall = (
@@ -132,16 +135,19 @@ def with_gains(findings: list[Finding], context: IdleContext) -> list[Finding]:
             )
             pauses = finding.idle.main_gaps() if finding.idle and is_stall else context.steps
             finding.every = max(round(context.steps / pauses), 1)
-    _add_joint_gain([f for f in recurring if f.rule == "host-bound"], lost / window)
+    if parts := [f for f in recurring if f.rule == "host-bound"]:
+        _add_joint_gain(parts, _speedup(window, min(host_saved, lost)))
     return findings
 
 
-def _add_joint_gain(parts: list[Finding], lost_share: float) -> None:
+def _speedup(window: float, saved: float) -> float:
+    return window / max(window - saved, window / 10_000)
+
+
+def _add_joint_gain(parts: list[Finding], joint: float) -> None:
     """The parts of the host's work share no time, and each caps the gain of curing the others."""
-    saved = sum(1 - 1 / (part.speedup or 1) for part in parts)
-    joint = 1 / max(1 - min(saved, lost_share), 1e-4)
-    first = max(parts, key=lambda part: part.speedup or 1, default=None)
-    if first and joint >= _MIN_JOINT_GAIN * (first.speedup or 1):
+    first = max(parts, key=lambda part: part.speedup or 1)
+    if joint >= _MIN_JOINT_GAIN * (first.speedup or 1):
         first.joint_speedup = joint
 
 
