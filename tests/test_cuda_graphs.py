@@ -87,6 +87,10 @@ def test_a_million_replays_keep_their_times(bench, driver):
     off = abs(device["ledger_s"]["kernel"] - 1000 * exact["ledger_s"]["kernel"])
     assert off <= device["ledger_error_s"]["kernel"]
     assert device["steady_state"]["steps"] == pytest.approx(10**6, rel=0.01)
+    if driver == "test":  # whose times are known
+        expected = {"long_spin": 101e-6, "ns::spin<1>": 3e-6}
+        assert mean_times(device) == pytest.approx(expected, rel=0.03)
+        assert device["ledger_s"]["kernel"] == pytest.approx(10**6 * (101e-6 + 49 * 3e-6), rel=0.03)
 
 
 def test_replays_that_are_queued_ahead(bench):
